@@ -1,0 +1,1 @@
+"""The properties, one concern to a file. Each raises `Violation`."""

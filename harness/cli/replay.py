@@ -1,0 +1,40 @@
+"""`kvproof replay`."""
+
+from argparse import Namespace
+
+from kvproof.harness.cases import Verdict
+from kvproof.harness.cli.loading import load, name_for_case
+from kvproof.harness.cli.reporting import apply_settings, load_baseline, publish, text_stream
+from kvproof.harness.files.case_file import case_paths, read_case
+from kvproof.harness.guard import PATIENCE_SECONDS
+from kvproof.harness.output.quoting import printable
+from kvproof.harness.output.terminal import header
+from kvproof.harness.output.text import finding_text
+from kvproof.harness.replay import combined, replay
+
+
+def run(arguments: Namespace) -> Verdict:
+    apply_settings(arguments, ["patience", "baseline", "junit"])
+    baseline, stream = load_baseline(arguments), text_stream(arguments)
+    files = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
+    names = {path: name_for_case(saved, path, arguments.target) for path, saved in files.items()}
+    loaded = {name: load(name, arguments) for name in dict.fromkeys(names.values())}
+    versions = {name: v for target, _ in loaded.values() for name, v in target.versions.items()}
+    print(header(f"replaying on {', '.join(loaded)}", versions), file=stream, flush=True)
+    tests = []
+    for path, saved in files.items():
+        result = replay(
+            saved, path, *loaded[names[path]], baseline, arguments.patience or PATIENCE_SECONDS
+        )
+        tests.append((str(path), result))
+        verdict = "known" if result.known else result.verdict
+        print(
+            printable(f"{verdict}: {path}"),
+            *map(finding_text, result.findings),
+            sep="\n",
+            file=stream,
+            flush=True,
+        )
+    total = combined([result for _, result in tests])
+    publish(total, tests, arguments)
+    return total.verdict

@@ -1,0 +1,58 @@
+"""Cases that tiny draws never reach: deep chains, wide nodes, long prompts and extreme ids."""
+
+from collections.abc import Iterator
+
+from kvproof.harness.cases import Case
+from kvproof.harness.drivers.draws import TOKEN_EDGES
+from kvproof.harness.guard import RECURSION_LIMIT
+from kvproof.harness.ops import Admit, Attach, Clear, Match, Op, PromptData, Release, Remove, Repeat
+from kvproof.harness.profile import Profile
+from kvproof.reference.vocabulary import Config, Group
+
+DEPTH = RECURSION_LIMIT + 200
+WIDTH = 600
+CHURN = 1200
+LENGTH = 2**16 + 64
+
+
+def scale_cases(profile: Profile) -> Iterator[Case]:
+    if "tree" in profile.contracts:
+        yield from _tree_cases(profile)
+    if "cache" in profile.contracts:
+        yield from _cache_cases(profile)
+
+
+def _edge_prompts(profile: Profile, size: int) -> list[PromptData]:
+    edges = sorted(
+        {token for pair in TOKEN_EDGES for token in pair if token <= profile.rules.token_max}
+    )
+    return [PromptData((token,) * size * 2) for token in edges]
+
+
+def _tree_cases(profile: Profile) -> Iterator[Case]:
+    small, large = min(profile.rules.block_sizes), max(profile.rules.block_sizes)
+    block = (1,) * small
+    deep = Repeat("deep", DEPTH, block)
+    yield Case("tree", Config(small, 1), (deep, Clear()))
+    yield Case("tree", Config(small, 1), (deep, Remove(PromptData(block))))
+    prompts = _edge_prompts(profile, small)
+    edges: list[Op] = [op for prompt in prompts for op in (Match(prompt, True), Attach(prompt))]
+    yield Case("tree", Config(small, 1), tuple(edges))
+    wide = Repeat("wide", WIDTH, (1,) * large)
+    yield Case("tree", Config(large, 1), (wide, Match(PromptData((1007, 2)), True), Clear()))
+
+
+def _cache_cases(profile: Profile) -> Iterator[Case]:
+    rules = profile.rules
+    small, large = min(rules.block_sizes), max(rules.block_sizes)
+    groups = tuple(Group(kind, 2 * large if kind == "window" else 0) for kind in rules.layouts[0])
+
+    def case(size: int, blocks: int, *ops: Op) -> Case:
+        return Case("cache", Config(size, blocks + rules.headroom_blocks, groups), ops)
+
+    edges = [op for p in _edge_prompts(profile, small) for op in (Admit("A", p), Release("A"))]
+    yield case(small, 40, *edges)
+    yield case(small, DEPTH + 16, Repeat("deep", DEPTH, (1,) * small))
+    yield case(small, 4, Repeat("wide", CHURN, (1,)))
+    yield case(large, 3 * WIDTH, Repeat("wide", WIDTH, (1,)))
+    yield case(large, LENGTH // large + 16, Repeat("long", LENGTH // 2, (1, 2)))

@@ -1,0 +1,1 @@
+"""Everything that kvproof reads from a file or writes to one."""

@@ -1,0 +1,73 @@
+"""A baseline lists known findings, so that CI fails only on new ones."""
+
+import datetime
+import difflib
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from kvproof.harness.errors import PROPERTIES, UsageError
+from kvproof.harness.files.reading import check_format, convert, read_toml
+
+FORMAT = 1
+Text = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Entry(Struct, frozen=True):
+    target: Text  # A name, or a pattern such as "sglang*".
+    property: Text
+    signature: Text
+    reason: Text
+    expires: datetime.date | None = None  # The last day on which it applies.
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires < datetime.date.today()
+
+
+class _File(Struct):
+    known: tuple[Entry, ...] = ()
+
+
+@dataclass(frozen=True)
+class Baseline:
+    entries: tuple[Entry, ...] = ()
+
+    def reason(self, target: str, property: str, signature: str) -> str | None:
+        """Return why such a finding is accepted, if it is."""
+        for entry in self.entries:
+            is_for_target = entry.target == target or fnmatchcase(target, entry.target)
+            if (
+                is_for_target
+                and (entry.property, entry.signature) == (property, signature)
+                and not entry.has_expired()
+            ):
+                return entry.reason
+        return None
+
+
+def read_baseline(path: Path | None) -> Baseline:
+    if path is None:
+        return Baseline()
+    value = read_toml(path)
+    check_format({"format": FORMAT, **value}, FORMAT, path)
+    _refuse_near_misses(value, ("format", "known"), f"{path}")
+    entries = convert(value, _File, path).known
+    for index, entry in enumerate(entries):
+        place = f"{path}: at known[{index}]"
+        _refuse_near_misses(value["known"][index], Entry.__struct_fields__, place)
+        if entry.property not in PROPERTIES:
+            raise UsageError(
+                f"{place}: there is no property {entry.property!r}; choose from {', '.join(PROPERTIES)}"
+            )
+    return Baseline(entries)
+
+
+def _refuse_near_misses(table: dict[str, object], names: tuple[str, ...], place: str) -> None:
+    """Extra keys are free to use, but a mistyped `expires` would never expire."""
+    absent = [name for name in names if name not in table]
+    for key in table.keys() - set(names):
+        for close in difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.7):
+            raise UsageError(f"{place}: unknown key {key!r}; did you mean {close!r}?")

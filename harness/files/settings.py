@@ -1,0 +1,53 @@
+"""Defaults from `[tool.kvproof]` in the nearest `pyproject.toml`."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from kvproof.harness.errors import UsageError
+from kvproof.harness.files.reading import convert, read_toml
+
+Seconds = Annotated[float, Meta(gt=0, le=10**7)]
+
+
+class Settings(Struct, frozen=True):
+    target: str | None = None
+    driver: Literal["swarm", "hypothesis", "exhaustive"] | None = None
+    seconds: Seconds | None = None
+    ops: Annotated[int, Meta(ge=1)] | None = None
+    seed: Annotated[int, Meta(ge=0)] | None = None
+    jobs: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    patience: Seconds | None = None
+    out: str | None = None
+    baseline: str | None = None
+    junit: str | None = None
+
+
+def read_settings(folder: Path) -> Settings:
+    """Paths in the file count from the file's own folder."""
+    paths = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    path = next((path for path in paths if path.is_file()), None)
+    if path is None:
+        return Settings()
+    tools = read_toml(path).get("tool", {})
+    table = tools.get("kvproof", {}) if isinstance(tools, dict) else {}
+    place = f"{path}: [tool.kvproof]"
+    settings = convert(table, Settings, place)
+    for key in sorted(table.keys() - set(Settings.__struct_fields__)):
+        close = difflib.get_close_matches(key.lower(), Settings.__struct_fields__, n=1)
+        hint = (
+            f"did you mean {close[0]!r}?"
+            if close
+            else f"the settings are {', '.join(Settings.__struct_fields__)}"
+        )
+        raise UsageError(f"{place}: unknown setting {key!r}; {hint}")
+    if path.parent == folder:
+        return settings
+    located = [name for name in ("out", "baseline", "junit") if getattr(settings, name)]
+    located += ["target"] if ".py:" in (settings.target or "") else []
+    return replace(
+        settings, **{name: str(path.parent / getattr(settings, name)) for name in located}
+    )

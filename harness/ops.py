@@ -1,0 +1,223 @@
+"""Ops as frozen data. They name requests and token paths, never blocks, so any target can run them.
+
+The field names and tags here are the case file's format.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from kvproof.reference.vocabulary import Media, Prompt, Scope
+
+Token = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+Tokens = Annotated[tuple[Token, ...], Meta(min_length=1, max_length=1_000_000)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Positive = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+class ScopeData(Struct, frozen=True, omit_defaults=True):
+    lora: str | None = None
+    lora_weights: str | None = None
+    salt: str | None = None
+    extra_key: str | None = None
+
+    def build(self) -> Scope:
+        return Scope(self.lora, self.lora_weights, self.salt, self.extra_key)
+
+
+class MediaData(Struct, frozen=True):
+    digest: str
+    offset: Count
+    length: Positive
+
+
+class PromptData(Struct, frozen=True, omit_defaults=True):
+    tokens: Tokens
+    scope: ScopeData = ScopeData()
+    extra_ids: tuple[Token, ...] = ()
+    media: tuple[MediaData, ...] = ()
+    priority: Count = 0
+
+    def __post_init__(self) -> None:
+        if self.extra_ids and len(self.extra_ids) != len(self.tokens):
+            raise ValueError("extra_ids needs one id for each token")
+        end = 0
+        for item in self.media:
+            if item.offset < end or item.offset + item.length > len(self.tokens):
+                raise ValueError("media must be in order, inside the prompt and not overlapping")
+            end = item.offset + item.length
+
+    def build(self) -> Prompt:
+        """Return a prompt of fresh lists, which a target may keep or change."""
+        media = [Media(item.digest, item.offset, item.length) for item in self.media]
+        scope = self.scope.build()
+        return Prompt(list(self.tokens), scope, list(self.extra_ids), media, self.priority)
+
+    def spliced(self, start: int, end: int, tokens: tuple[int, ...] = ()) -> "PromptData":
+        """Replace some positions with plain tokens. A media item that they touch goes whole."""
+        shift = len(tokens) - (end - start)
+        extra_ids = (
+            self.extra_ids and self.extra_ids[:start] + (0,) * len(tokens) + self.extra_ids[end:]
+        )
+        media = tuple(
+            item
+            if item.offset < start
+            else MediaData(item.digest, item.offset + shift, item.length)
+            for item in self.media
+            if item.offset + item.length <= start or item.offset >= end
+        )
+        new_tokens = self.tokens[:start] + tokens + self.tokens[end:]
+        return PromptData(
+            new_tokens, self.scope, extra_ids if any(extra_ids) else (), media, self.priority
+        )
+
+    def followed_by(self, tokens: tuple[int, ...]) -> "PromptData":
+        return self.spliced(len(self.tokens), len(self.tokens), tokens)
+
+
+class BaseOp(Struct, frozen=True, omit_defaults=True, tag_field="op"):
+    pass
+
+
+class AddRoot(BaseOp, frozen=True, tag="add_or_get_existing"):
+    """Publish a root, and stop there, as an interrupted caller would."""
+
+    scope: ScopeData = ScopeData()
+
+
+class Attach(BaseOp, frozen=True, tag="attach"):
+    prompt: PromptData
+
+
+class Match(BaseOp, frozen=True, tag="match"):
+    prompt: PromptData
+    partial: bool = False
+
+
+class Remove(BaseOp, frozen=True, tag="remove"):
+    prompt: PromptData
+
+
+class Admit(BaseOp, frozen=True, tag="admit"):
+    """Admit a request and run the step, unless it is `batched` with the ops that follow."""
+
+    request: str
+    prompt: PromptData
+    budget: Positive | None = None
+    batched: bool = False
+
+
+class Extend(BaseOp, frozen=True, tag="extend"):
+    """Run one step for each token. While the prompt is unfinished, a step takes its next chunk."""
+
+    request: str
+    tokens: Tokens
+    budget: Positive | None = None
+    batched: bool = False
+
+
+class Speculate(BaseOp, frozen=True, tag="speculate"):
+    request: str
+    token: Token
+    drafts: Tokens
+    accepted: Count = 0
+    batched: bool = False
+
+
+class Step(BaseOp, frozen=True, tag="step"):
+    pass
+
+
+class Release(BaseOp, frozen=True, tag="release"):
+    request: str
+
+
+class Preempt(BaseOp, frozen=True, tag="preempt"):
+    """Release a request, and admit it again with all that it has generated."""
+
+    request: str
+
+
+class Fork(BaseOp, frozen=True, tag="fork"):
+    request: str
+    child: str
+
+
+class Suspend(BaseOp, frozen=True, tag="suspend"):
+    request: str
+
+
+class Resume(BaseOp, frozen=True, tag="resume"):
+    request: str
+
+
+class Clear(BaseOp, frozen=True, tag="clear"):
+    new_weights: bool = False
+
+
+class Shutdown(BaseOp, frozen=True, tag="shutdown"):
+    pass
+
+
+class Fault(BaseOp, frozen=True, tag="fault"):
+    """Make a fault point fail once it has been passed `after` more times."""
+
+    point: str
+    after: Count = 0
+    lasting: bool = False
+
+
+class Deliver(BaseOp, frozen=True, tag="deliver"):
+    index: Count = 0
+
+
+class Damage(BaseOp, frozen=True, tag="damage"):
+    how: Literal["corrupt", "truncate"] = "corrupt"
+
+
+class Repeat(BaseOp, frozen=True, tag="repeat"):
+    """Build something large from a short pattern. The contents are compared once, at the end.
+
+    `deep` repeats the pattern in one path, a block at a time. `long` does so in one call.
+    `wide` makes that many paths, which differ in their first token.
+    """
+
+    shape: Literal["deep", "wide", "long"]
+    times: Positive
+    tokens: Tokens
+
+    def __post_init__(self) -> None:
+        if self.times * len(self.tokens) > 10_000_000:
+            raise ValueError("a repeat may build at most 10,000,000 tokens")
+
+    def prompts(self) -> list[PromptData]:
+        if self.shape == "wide":
+            return [PromptData((1000 + i, *self.tokens)) for i in range(self.times)]
+        return [PromptData(self.tokens * self.times)]
+
+
+Op = (
+    AddRoot
+    | Attach
+    | Match
+    | Remove
+    | Admit
+    | Extend
+    | Speculate
+    | Step
+    | Release
+    | Preempt
+    | Fork
+    | Suspend
+    | Resume
+    | Clear
+    | Shutdown
+    | Fault
+    | Deliver
+    | Damage
+    | Repeat
+)
+
+
+def name_of(op: BaseOp | type[BaseOp]) -> str:
+    return str(op.__struct_config__.tag)

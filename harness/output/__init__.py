@@ -1,0 +1,1 @@
+"""Renders results. The search itself never prints."""

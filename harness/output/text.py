@@ -1,0 +1,57 @@
+"""Findings and results as plain text."""
+
+from kvproof.harness.files.case_file import case_file_of
+from kvproof.harness.output.narration import describe_config, describe_steps
+from kvproof.harness.output.quoting import printable, shell_word
+from kvproof.harness.results import Finding, Result
+
+
+def replay_command(finding: Finding) -> str:
+    subject = finding.subject
+    path = str(finding.path)
+    words = ["kvproof", "replay", f"./{path}" if path.startswith("-") else path]
+    return " ".join(map(shell_word, [*words, "--target", subject.name, *subject.flags]))
+
+
+def finding_text(finding: Finding) -> str:
+    breach = finding.breach
+    steps = describe_steps(finding.case, finding.notes, breach)
+    lines = [f"FINDING {breach.property} ({describe_config(finding.case)})"]
+    lines += [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
+    lines += [f"  {breach.message}.", *(f"    {frame}" for frame in breach.stack)]
+    lines.append(f"  signature: {breach.signature}")
+    if finding.path:
+        lines.append(f"  replay:    {replay_command(finding)}")
+    else:
+        lines += [
+            f"  {finding.unsaved}. Save this as a .json file:",
+            *case_file_of(finding).text().splitlines(),
+        ]
+    return "\n".join(map(printable, lines))
+
+
+def summary_lines(result: Result) -> list[str]:
+    singles = sorted(item for item in result.reached.items() if not item[0].startswith("pair:"))
+    counts = [f"{name} {count:,}" for name, count in singles]
+    pairs = len(result.reached) - len(singles)
+    counts += [f"{pairs} pairs of features"] if pairs else []
+    lines = [f"reached: {', '.join(counts) or 'nothing'}"]
+    lines += [f"skipped: {', '.join(result.skipped)}"] if result.skipped else []
+    for bounds in result.bounds:
+        extent = "every sequence" if bounds.complete else "cut short, of the sequences"
+        lines.append(
+            f"bounded: {bounds.contract}, {extent} of up to {bounds.depth} ops ({bounds.description}):"
+            f" {bounds.states:,} distinct states"
+        )
+    lines += [
+        f"known: {k.property}, {k.signature}, in {k.count:,} cases: {k.reason}"
+        for k in result.known
+    ]
+    lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
+    found = len(result.findings)
+    lines.append(
+        f"{result.verdict.upper()}: {found or 'no'} {'new ' * bool(result.known)}finding{'s' * (found != 1)} on"
+        f" {result.target}, after {result.ops:,} ops in {result.cases:,} case{'s' * (result.cases != 1)}"
+        f" and {result.search_seconds:.1f} s"
+    )
+    return [printable(line) for line in lines]

@@ -1,0 +1,101 @@
+"""Ask a Cache for whatever it shows of itself, and hand that to the checks."""
+
+from collections import Counter
+
+from kvproof.harness.checks import accounting
+from kvproof.harness.checks.exactness import check_result, check_snapshot
+from kvproof.harness.checks.router import Router
+from kvproof.harness.ops import PromptData, ScopeData
+from kvproof.harness.runs.calls import Calls
+from kvproof.harness.runs.stepping import Stepper
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
+
+_REQUESTS_TO_SEE_GROWTH = 200
+_NO_SCOPE = ScopeData()
+
+
+class Books:
+    def __init__(
+        self, calls: Calls, stepper: Stepper, rules: Rules, config: Config, reached: Counter[str]
+    ) -> None:
+        self._calls = calls
+        self._stepper = stepper
+        self._rules = rules
+        self._config = config
+        self._reached = reached
+        self._router = Router() if config.events else None
+        self._faults_audited = 0
+
+    def check(self, after: str, cleared: bool = False) -> None:
+        """The checks that follow every op."""
+        calls, idle = self._calls, not self._stepper.live
+        if "counters" in calls.has:
+            counters = calls.call("counters")
+            accounting.check_counters(counters, after, idle, cleared and idle)
+            if calls.spec:
+                check_result("counters", [*counters.values()], [*calls.spec.counters().values()])
+        if "snapshot" in calls.has and (calls.spec or (cleared and idle)):
+            check_snapshot(
+                calls.call("snapshot"), calls.spec.snapshot() if calls.spec else {}, after
+            )
+        if self._router:
+            faults = calls.failpoints.count
+            entries = calls.listing("entries")
+            self._reached["events"] += self._router.replay(
+                calls.listing("take_events"), self._stepper.sequences
+            )
+            if calls.failpoints.count == faults:  # A listener that is still down has missed some.
+                self._router.check(entries)
+        if calls.failpoints.count != self._faults_audited:
+            self._faults_audited = calls.failpoints.count
+            self._stepper.notice_faults()
+            self.check_structure()
+
+    def check_structure(self) -> None:
+        """The slower checks, for the end of a case and for the moment after a fault."""
+        calls = self._calls
+        if "audit" in calls.has:
+            accounting.check_audit(calls.listing("audit"))
+        if "links" in calls.has and [group.kind for group in self._config.groups] == ["full"]:
+            running = [request for request in self._stepper.live.values() if not request.suspended]
+            for request in running:
+                self._stepper.locate(request)
+            accounting.check_links(calls.listing("links"), running, self._config.block_size)
+
+    def check_idle(self) -> None:
+        self.check_structure()
+        if len(self._stepper.sequences) >= _REQUESTS_TO_SEE_GROWTH:
+            config, calls = self._config, self._calls
+            lower = (config.host_blocks + config.disk_blocks) * len(config.groups)
+            tokens = (sum(config.capacities) + lower) * config.block_size
+            fresh = accounting.count_references(calls.build())
+            growth = accounting.count_references(calls.cache) - fresh
+            accounting.check_growth(growth, self._rules.references_per_token * tokens)
+
+    def count_admission(self, prompt: PromptData, hit: int, is_chunked: bool) -> None:
+        reached, groups = self._reached, self._config.groups
+        if is_chunked:
+            reached["chunked_prefills"] += 1
+        if prompt.priority:
+            reached["priorities"] += 1
+        if not hit:
+            return
+        features = {
+            "hits": True,
+            "partial_hits": hit % self._config.block_size,
+            "scoped_hits": prompt.scope != _NO_SCOPE,
+            "extra_id_hits": any(prompt.extra_ids[:hit]),
+            "media_hits": prompt.media and prompt.media[0].offset < hit,
+            "hybrid_hits": len(groups) > 1,
+            "window_hits": any(0 < group.window <= hit for group in groups),
+            "sink_hits": any(group.sinks and group.window <= hit for group in groups),
+            "state_hits": any(group.kind == "state" for group in groups),
+        }
+        reached.update(name for name, happened in features.items() if happened)
+
+    def count_reached(self) -> None:
+        for point, count in self._calls.failpoints.fired.items():
+            self._reached.update({f"fault:{point}": count, "faults": count, "interruptions": count})
+        if "statistics" in self._calls.has:
+            self._reached.update(self._calls.call("statistics"))

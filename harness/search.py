@@ -1,0 +1,157 @@
+"""One worker's share of a search. It runs in a child process, and reports by message."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Literal
+
+from kvproof.harness.cases import Contract, Outcome
+from kvproof.harness.drivers.exhaustive import DEPTH_DEFAULT, Bounds, Exhaustive
+from kvproof.harness.drivers.scale import scale_cases
+from kvproof.harness.drivers.swarm import swarm
+from kvproof.harness.errors import UsageError
+from kvproof.harness.executor import Executor
+from kvproof.harness.guard import PATIENCE_SECONDS, Guard
+from kvproof.harness.journal import Journal
+from kvproof.harness.profile import Profile
+from kvproof.harness.selfcheck import self_check
+from kvproof.harness.triage import QUICK_SECONDS, fuel_for, is_hang
+from kvproof.harness.watchdog import Send
+from kvproof.reference.target import Target
+
+Driver = Literal["swarm", "hypothesis", "exhaustive"]
+
+_OPS_BEFORE_SCALE = 3000
+_OPS_BETWEEN_SCALE = 300
+_FUELLED_CASES = 200
+_REPORT_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Search:
+    """With no budget given, a search takes `SECONDS_DEFAULT`, and ends soon after a finding."""
+
+    seed: int
+    driver: Driver = "swarm"
+    seconds: float | None = None
+    ops: int | None = None
+    depth: int | None = None
+    contract: Contract | None = None
+    jobs: int = 1
+    shard: tuple[int, int] = (1, 1)
+    fail_fast: bool = False
+    patience: float = PATIENCE_SECONDS
+
+
+@dataclass
+class Tally:
+    ops: int = 0
+    cases: int = 0
+    seconds: float = 0.0
+    reached: Counter[str] = field(default_factory=Counter)
+    breaches: Counter[tuple[str, str]] = field(default_factory=Counter)
+    bounds: list[Bounds] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    outcome: Outcome
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Worker:
+    target: Target
+    search: Search  # With this worker's own budget.
+    job: int
+    restarts: int = 0
+
+    @property
+    def seed(self) -> str:
+        """No two workers have the same one, on this machine or on another shard."""
+        return f"{self.search.seed}/{self.search.shard[0]}/{self.job}/{self.restarts}"
+
+    def __call__(self, journal: Journal, send: Send) -> None:
+        search = self.search
+        guard = Guard(search.patience, pulse=journal.pulse)
+        executor = Executor(self.target, guard, journal)
+        profile = self_check(executor, journal)
+        if search.contract:
+            if search.contract not in profile.contracts:
+                raise UsageError(
+                    f"the target has no {search.contract} contract; it has: {', '.join(profile.contracts)}"
+                )
+            profile = replace(profile, contracts=(search.contract,))
+        send(profile)
+        tally = Tally()
+        with guard:  # Imports can be slow, and the timer shows the watchdog that all is well.
+            outcomes = self._outcomes(executor, profile, tally)
+        guard.patience = min(QUICK_SECONDS, search.patience)
+        features = set(profile.features())
+        mixes: Counter[frozenset[str]] = Counter()
+        started = time.monotonic()
+        reported, fuelled = 0.0, 0
+        for outcome in outcomes:
+            tally.ops += outcome.executed
+            tally.cases += 1
+            tally.seconds = time.monotonic() - started
+            tally.reached.update(outcome.reached)
+            mixes[frozenset(features.intersection(outcome.reached))] += 1
+            if outcome.breach or tally.seconds - reported > _REPORT_SECONDS:
+                reported = tally.seconds
+                self._report(tally, mixes, outcome, send)
+            # A hang that was met once will be met again, and fuel stops it far sooner.
+            fuelled = _FUELLED_CASES if is_hang(outcome) else fuelled - 1
+            guard.fuel = (guard.fuel or fuel_for(outcome.case)) if fuelled > 0 else None
+            if tally.ops >= (search.ops or float("inf")) or tally.seconds >= (
+                search.seconds or float("inf")
+            ):
+                break
+        self._report(tally, mixes, None, send)
+
+    def _outcomes(self, executor: Executor, profile: Profile, tally: Tally) -> Iterator[Outcome]:
+        if self.search.driver == "exhaustive":
+            exhaustive = Exhaustive(executor, profile, self.search.depth or DEPTH_DEFAULT)
+            tally.bounds = exhaustive.bounds
+            return exhaustive.outcomes()
+        if self.search.driver == "hypothesis":
+            from kvproof.harness.drivers.machines import machines
+
+            return self._with_scale(machines(executor, profile, self.seed), executor, profile)
+        return self._with_scale(swarm(executor, profile, self.seed), executor, profile)
+
+    def _with_scale(
+        self, drawn: Iterator[Outcome], executor: Executor, profile: Profile
+    ) -> Iterator[Outcome]:
+        """Scale cases are slow, so they wait until the small ones have had a first go."""
+        wait = _OPS_BEFORE_SCALE
+        for case in list(scale_cases(profile))[self.job :: self.search.jobs]:
+            while wait > 0:
+                outcome = next(drawn)
+                wait -= max(outcome.executed, 1)
+                yield outcome
+            wait = _OPS_BETWEEN_SCALE
+            guard, quick = executor.guard, executor.guard.patience
+            guard.patience, guard.fuel = self.search.patience, None
+            outcome = executor.run(case)
+            guard.patience = quick
+            yield outcome
+        yield from drawn
+
+    def _report(
+        self, tally: Tally, mixes: Counter[frozenset[str]], outcome: Outcome | None, send: Send
+    ) -> None:
+        for mix, cases in mixes.items():
+            for pair in combinations(sorted(mix), 2):
+                tally.reached[f"pair:{pair[0]}+{pair[1]}"] += cases
+        mixes.clear()
+        if outcome and outcome.breach:
+            kind = outcome.breach.kind()
+            count = tally.breaches[kind] = tally.breaches[kind] + 1
+            if count & (count - 1):
+                return  # One bug can fail every case, so only its 1st, 2nd, 4th, ... are sent.
+        send(tally)
+        if outcome and outcome.breach:
+            send(Suspect(outcome, tally.seconds))

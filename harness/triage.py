@@ -1,0 +1,165 @@
+"""Turn a suspect into a confirmed, shrunk failure, or into nothing if the machine was just slow."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from kvproof.harness.cases import Breach, Case, Outcome
+from kvproof.harness.executor import Executor
+from kvproof.harness.guard import Guard, ran_out_of_fuel
+from kvproof.harness.journal import Journal
+from kvproof.harness.ops import Repeat
+from kvproof.harness.profile import Profile
+from kvproof.harness.shrink import Attempt, shrink
+from kvproof.harness.watchdog import Death, Send, messages_from
+from kvproof.reference.target import Target
+
+QUICK_SECONDS = 0.5
+"""How long a call may take before it is looked at more closely. This alone is never a finding."""
+
+CONFIRMING_FACTOR = 100
+
+
+def fuel_for(case: Case) -> int:
+    """Return how many lines of Python one call may run. It grows with the case."""
+    config = case.config
+    size = (sum(config.capacities) + config.host_blocks + config.disk_blocks) * config.block_size
+    for op in case.ops:
+        tokens = getattr(getattr(op, "prompt", op), "tokens", ())
+        size += 1 + len(tokens) * (op.times if isinstance(op, Repeat) else 1)
+    return 20_000 + 100 * size
+
+
+def run_guarded(
+    target: Target, case: Case, patience: float, fuel: int = 0, journal: Journal | None = None
+) -> Outcome:
+    """Run a case in this process, with `fuel` times its own allowance if that is given."""
+    guard = Guard(
+        patience, fuel * fuel_for(case) or None, journal.pulse if journal else lambda: None
+    )
+    return Executor(target, guard, journal).run(case)
+
+
+def run_isolated(target: Target, case: Case, patience: float, fuel: int = 0) -> Outcome:
+    """Run a case in a process of its own."""
+
+    def work(journal: Journal, send: Send) -> None:
+        send(run_guarded(target, case, patience, fuel, journal))
+
+    (result,) = messages_from(work, patience)
+    if isinstance(result, Death):
+        return outcome_of(result)
+    assert isinstance(result, Outcome)
+    return result
+
+
+def outcome_of(death: Death) -> Outcome:
+    return Outcome(death.case, death.breach, [""] * len(death.case.ops))
+
+
+def is_hang(outcome: Outcome) -> bool:
+    return outcome.breach is not None and outcome.breach.property == "terminates"
+
+
+@dataclass(frozen=True)
+class Triage:
+    """Each method yields ever better evidence. The last item stands, and None means no finding."""
+
+    target: Target
+    profile: Profile | None  # None if the target died before it could say.
+    patience: float
+    is_known: Callable[[Breach], bool] = lambda breach: False
+
+    def in_process(
+        self, suspect: Outcome, journal: Journal | None = None
+    ) -> Iterator[Outcome | None]:
+        def run(case: Case, patience: float, fuel: int = 0) -> Outcome:
+            return run_guarded(self.target, case, patience, fuel, journal)
+
+        fuel = int(is_hang(suspect))
+        first = run(suspect.case, self.patience, fuel)
+        if not self._is_same(first, suspect):
+            yield None if fuel else _unreproduced(suspect)
+            return
+        assert first.breach is not None
+        if fuel and not ran_out_of_fuel(first.breach.evidence):
+            yield first  # It is blocked, and what it waits for may stay taken in this process.
+            return
+        best = first
+        for best in shrink(
+            first, self._attempt(first, lambda case: run(case, 2 * QUICK_SECONDS, fuel))
+        ):
+            if not fuel:
+                yield best
+        if fuel:
+            runs = (run(each.case, self.patience, CONFIRMING_FACTOR) for each in (best, first))
+            yield next(filter(is_hang, runs), None)
+        else:
+            yield best
+
+    def watched(self, suspect: Outcome, died: bool) -> Iterator[Outcome | None]:
+        """Like `in_process`, but safe against a target that stalls or kills the process."""
+        if died:
+            yield from self._isolated(suspect, is_confirmed=False)
+            return
+
+        def work(journal: Journal, send: Send) -> None:
+            for outcome in self.in_process(suspect, journal):
+                send(outcome)
+
+        best: Outcome | None = None
+        for message in messages_from(work, self.patience):
+            if isinstance(message, Death):
+                yield from self._isolated(best or suspect, is_confirmed=best is not None)
+                return
+            assert message is None or isinstance(message, Outcome)
+            best = message
+            yield best
+        if best and best.breach and is_hang(best) and not ran_out_of_fuel(best.breach.evidence):
+            yield from self._isolated(best, is_confirmed=True)
+
+    def _isolated(self, suspect: Outcome, is_confirmed: bool) -> Iterator[Outcome | None]:
+        def run(case: Case, patience: float = QUICK_SECONDS) -> Outcome:
+            return run_isolated(self.target, case, patience)
+
+        if is_hang(suspect):
+            # Each failing try costs a wait, so only ops are deleted, and only the result confirmed.
+            *_, best = (suspect, *shrink(suspect, self._attempt(suspect, run), arguments=False))
+            confirmed = run(best.case, self.patience)
+            yield confirmed if is_hang(confirmed) else suspect if is_confirmed else None
+        elif is_confirmed or self._is_same(run(suspect.case, self.patience), suspect):
+            yield suspect
+            yield from shrink(suspect, self._attempt(suspect, run))
+        else:
+            assert suspect.breach is not None
+            # A kill that does not come back was someone else's, such as the kernel's.
+            yield None if "SIGKILL" in suspect.breach.signature else _unreproduced(suspect)
+
+    def _attempt(self, original: Outcome, run: Callable[[Case], Outcome]) -> Attempt:
+        def attempt(case: Case) -> Outcome | None:
+            runnable = (
+                not self.profile.lacks(case)
+                if self.profile
+                else case.config == original.case.config
+            )
+            outcome = run(case) if runnable else None
+            return outcome if outcome and self._is_same(outcome, original) else None
+
+        return attempt
+
+    def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
+        """A new bug must not shrink into a known one, or the baseline would hide it."""
+        found, wanted = outcome.breach, original.breach
+        return bool(
+            found and wanted and found.property == wanted.property and not self.is_known(found)
+        )
+
+
+def _unreproduced(suspect: Outcome) -> Outcome:
+    assert suspect.breach is not None
+    message = (
+        f"{suspect.breach.message} (a new instance did not do it again, so it may depend on chance"
+        " or on state that instances share)"
+    )
+    return Outcome(suspect.case, replace(suspect.breach, message=message), suspect.notes)

@@ -1,0 +1,37 @@
+"""Block, window and prefix arithmetic, as pure functions that can be proved."""
+
+
+def blocks_for(tokens: int, block_size: int) -> int:
+    """Return how many blocks hold this many tokens."""
+    return -(-tokens // block_size)
+
+
+def first_window_block(computed: int, window: int, block_size: int) -> int:
+    """Return the first block, sinks apart, that a request still reads after `computed` tokens."""
+    return (computed + 1 - window) // block_size if computed >= window else 0
+
+
+def next_slide(first_block: int, window: int, block_size: int) -> int:
+    """Return the number of computed tokens at which the window leaves `first_block`."""
+    return (first_block + 1) * block_size + window - 1
+
+
+def victim_length(run_length: int, missing: int, room_below: int) -> int:
+    """Return how many blocks to evict from a run's tail, given the room in the next tier down."""
+    length = min(run_length, missing)
+    return min(length, room_below) if room_below else length
+
+
+def common_prefix(run: bytes, data: bytes | bytearray, offset: int) -> int:
+    """Return how many leading bytes of `run` stand in `data` from `offset` on."""
+    if data.startswith(run, offset):
+        return len(run)
+    # The first `low` bytes are equal, and the first `high` are not.
+    low, high = 0, len(run)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if data.startswith(run[low:middle], offset + low):
+            low = middle
+        else:
+            high = middle
+    return low

@@ -1,0 +1,99 @@
+"""The block manager with its tensors."""
+
+import os
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import torch
+
+from kvproof.implementation.disk import DiskPool
+from kvproof.implementation.errors import MisuseError
+from kvproof.implementation.events import Listener
+from kvproof.implementation.manager import BlockManager
+from kvproof.implementation.pools import Layout, Pool, block_bytes
+from kvproof.implementation.queues import CopyQueue, CpuQueue, CudaQueue
+from kvproof.implementation.tables import AttentionTable
+from kvproof.implementation.transfers import Transfers
+from kvproof.reference.vocabulary import NO_SLOT, Config, Tier
+
+
+class KVCache(BlockManager):
+    """A paged prefix cache on torch, with one layout for each group of the config.
+
+    Call `slot_mapping` for each group before a step touches its tensors, on the stream that
+    runs the step. That call is what orders the step behind the copies of its blocks.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        layouts: Sequence[Layout],
+        *,
+        device: torch.device | str = "cpu",
+        disk_directory: str | os.PathLike[str] | None = None,
+        listener: Listener | None = None,
+        _queue: CopyQueue | None = None,
+    ) -> None:
+        if len(layouts) != len(config.groups):
+            raise MisuseError(f"{len(layouts)} layouts were given for {len(config.groups)} groups")
+        self.device = torch.device(device)
+        on_cuda = self.device.type == "cuda"
+        if not on_cuda and self.device.type != "cpu":
+            raise MisuseError(f"the device must be 'cpu' or 'cuda', not {device!r}")
+        pools: dict[tuple[int, Tier], Pool | DiskPool] = {}
+        self._layers = []
+        for index, (group, layout) in enumerate(zip(config.groups, layouts, strict=True)):
+            slots = 1 if group.kind == "state" else config.block_size
+            pool = Pool(layout, config.capacities[index], slots, self.device, pin=False)
+            pools[index, "device"] = pool
+            self._layers.append(pool.layers)
+            if config.host_blocks:
+                host = torch.device("cpu")
+                pools[index, "host"] = Pool(layout, config.host_blocks, slots, host, pin=on_cuda)
+            if config.disk_blocks:
+                pools[index, "disk"] = DiskPool(block_bytes(layout, slots), disk_directory)
+        queue = _queue or (CudaQueue(self.device) if on_cuda else CpuQueue())
+        self._transfers = Transfers(pools, queue)
+        super().__init__(config, listener=listener, _mover=self._transfers)
+
+    def slot_mapping(self, requests: Sequence[Hashable], group: int = 0) -> torch.Tensor:
+        """Return the slots that this step writes, and order the step behind its blocks' copies."""
+        with self._lock:
+            slots = self.step_slots(requests, group)
+            for request in requests if self._transfers.is_busy(group) else ():
+                self._transfers.wait_for(group, self._running(request).tables[group].blocks_from(0))
+        return torch.from_numpy(np.frombuffer(slots, dtype=np.int64)).to(self.device)
+
+    def block_table(self, requests: Sequence[Hashable], group: int = 0) -> torch.Tensor:
+        """Return an attention group's blocks, one row per request, padded with `NO_SLOT`."""
+        with self._lock:
+            rows = []
+            for request in requests:
+                table = self._running(request).tables[self._checked(group)]
+                if not isinstance(table, AttentionTable):
+                    raise MisuseError(f"group {group} holds states, so use `slots` for it")
+                rows.append(table.blocks)
+            padded = np.full((len(rows), max(map(len, rows), default=0)), NO_SLOT, dtype=np.int32)
+            for target, row in zip(padded, rows, strict=True):
+                target[: len(row)] = row
+        return torch.from_numpy(padded).to(self.device)
+
+    def layer(self, layer: int, group: int = 0) -> torch.Tensor:
+        """Return one layer's storage for a kernel of your own: a view of `(slots, *shape)`."""
+        self._require_open()
+        return self._layers[self._checked(group)][layer]
+
+    def write(self, layer: int, slots: torch.Tensor, values: torch.Tensor, group: int = 0) -> None:
+        """Store `values[i]` in `slots[i]`."""
+        self.layer(layer, group).index_copy_(0, slots, values)
+
+    def gather(self, layer: int, slots: torch.Tensor, group: int = 0) -> torch.Tensor:
+        """Return what the slots hold."""
+        return self.layer(layer, group).index_select(0, slots)
+
+    def shutdown(self) -> None:
+        """Release every request, finish the copies in flight, and give up all tensors and files."""
+        with self._lock:
+            super().shutdown()
+            self._transfers.close()
+            self._layers.clear()

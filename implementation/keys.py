@@ -1,0 +1,147 @@
+"""Turn a prompt into a key that can be compared in whole runs.
+
+A key is the tokens' own bytes, so it needs no hash and has no collisions. Extra ids and media
+are kept beside the bytes as marks: one at each position where either changes.
+"""
+
+import struct
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kvproof.implementation.arithmetic import common_prefix
+from kvproof.implementation.errors import MisuseError
+from kvproof.reference.vocabulary import Media, Prompt
+
+TOKEN_BYTES = 4
+TOKEN_MAX = 2**32 - 1
+_BAD_TOKENS = f"tokens must be a flat sequence of integers from 0 to {TOKEN_MAX}"
+
+
+class Mark(NamedTuple):
+    """What accompanies the tokens from `position` to the next mark."""
+
+    position: int
+    extra_id: int = 0
+    media_digest: str = ""
+    media_offset: int = -1
+
+
+Marks = tuple[Mark, ...]
+Label = tuple[bytes | Mark, ...]
+"""One block's bytes, cut at its marks. Labels sort so that similar blocks are neighbours."""
+
+
+def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
+    """Return a copy of the tokens as bytes."""
+    if isinstance(tokens, list | tuple):
+        try:
+            return struct.pack(f"{len(tokens)}I", *tokens)
+        except struct.error:
+            raise MisuseError(_BAD_TOKENS) from None
+    values = np.asarray(tokens)
+    if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
+        raise MisuseError(_BAD_TOKENS)
+    if values.dtype != np.uint32:
+        # Negative ids wrap round to large ones, so one pass checks both ends of the range.
+        if values.size and values.astype(np.int64, copy=False).view(np.uint64).max() > TOKEN_MAX:
+            raise MisuseError(_BAD_TOKENS)
+        values = values.astype(np.uint32)
+    return values.tobytes()
+
+
+def decode_tokens(data: bytes) -> tuple[int, ...]:
+    """Undo `encode_tokens`."""
+    return tuple(array("I", data))
+
+
+def encode_marks(changes: Sequence[tuple[int, int]], media: Sequence[Media]) -> Marks:
+    """Merge each (position, new extra id) with the edges of the media items, in order."""
+    marks: list[Mark] = []
+    edges = [(position, 1, extra_id, "", 0) for position, extra_id in changes]
+    edges += [(item.offset + item.length, 0, 0, "", -1) for item in media]
+    edges += [(item.offset, 2, 0, item.digest, item.offset) for item in media]
+    mark = Mark(-1)
+    for position, kind, extra_id, digest, offset in sorted(edges):
+        if marks and marks[-1].position == position:
+            marks.pop()
+        if kind == 1:
+            mark = Mark(position, extra_id, mark.media_digest, mark.media_offset)
+        else:
+            mark = Mark(position, mark.extra_id, digest, offset)
+        marks.append(mark)
+    return tuple(marks)
+
+
+def _marks_of(prompt: Prompt, length: int) -> Marks:
+    end = 0
+    for item in sorted(prompt.media, key=lambda item: item.offset):
+        if item.offset < end or item.length < 1 or item.offset + item.length > length:
+            raise MisuseError(f"{item} is empty, overlaps another item or leaves the prompt")
+        end = item.offset + item.length
+    changes = []
+    if len(prompt.extra_ids):
+        if len(prompt.extra_ids) != length:
+            raise MisuseError(f"{len(prompt.extra_ids)} extra ids were given for {length} tokens")
+        padded = np.pad(np.asarray(prompt.extra_ids), 1)
+        changes = [(int(at), int(padded[at + 1])) for at in np.flatnonzero(np.diff(padded))]
+    return encode_marks(changes, prompt.media)
+
+
+def marks_between(marks: Marks, start: int, end: int) -> Marks:
+    """Return the marks at positions from `start` up to `end`."""
+    return marks[bisect_left(marks, (start,)) : bisect_left(marks, (end,))]
+
+
+def make_label(block: bytes, marks: Marks, start: int) -> Label:
+    """Label the block that begins at position `start`. `marks` may reach beyond it."""
+    if not marks:
+        return (block,)
+    parts: list[bytes | Mark] = []
+    cut = 0
+    for mark in marks_between(marks, start, start + len(block) // TOKEN_BYTES):
+        offset = (mark.position - start) * TOKEN_BYTES
+        parts += (block[cut:offset], mark)
+        cut = offset
+    return (*parts, block[cut:])
+
+
+class Key:
+    """A sequence of tokens, from its first position on."""
+
+    __slots__ = ("data", "marks")
+
+    def __init__(self, data: bytes | bytearray, marks: Marks = ()) -> None:
+        self.data = data
+        self.marks = marks
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "Key":
+        data = encode_tokens(prompt.tokens)
+        if len(prompt.extra_ids) or prompt.media:
+            return cls(data, _marks_of(prompt, len(data) // TOKEN_BYTES))
+        return cls(data)
+
+    def __len__(self) -> int:
+        return len(self.data) // TOKEN_BYTES
+
+    def between(self, start: int, end: int) -> bytes:
+        return bytes(self.data[start * TOKEN_BYTES : end * TOKEN_BYTES])
+
+    def label(self, start: int, block_size: int) -> Label:
+        return make_label(self.between(start, start + block_size), self.marks, start)
+
+    def shared_with(self, run: bytes, marks: Marks, start: int) -> int:
+        """Return how many leading tokens of a run that begins at `start` equal this key's."""
+        shared = common_prefix(run, self.data, start * TOKEN_BYTES) // TOKEN_BYTES
+        if marks or self.marks:
+            end = start + shared
+            pairs = zip_longest(marks, marks_between(self.marks, start, end), fillvalue=Mark(end))
+            for theirs, ours in pairs:
+                if theirs != ours:
+                    return min(theirs.position, ours.position) - start
+        return shared

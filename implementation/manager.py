@@ -1,0 +1,284 @@
+"""The cache's public calls: each is checked, then run under one lock."""
+
+import threading
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from sys import maxsize
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kvproof.implementation import inspection
+from kvproof.implementation.admission import Admission
+from kvproof.implementation.audit import find_flaws
+from kvproof.implementation.errors import MisuseError
+from kvproof.implementation.events import Announcer, Listener, entries_of
+from kvproof.implementation.keys import TOKEN_BYTES, Key, encode_tokens
+from kvproof.implementation.request import Request
+from kvproof.implementation.slots import all_slots, step_slots
+from kvproof.implementation.store import Mover, Store
+from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Link, Prompt, Snapshot
+
+
+class _AnnouncingLock:
+    """A lock that delivers a call's events before the outermost holder lets go."""
+
+    def __init__(self, announcer: Announcer) -> None:
+        self._lock = threading.RLock()
+        self._announcer = announcer
+        self._depth = 0
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if self._depth == 1:
+                self._announcer.flush()
+        finally:
+            self._depth -= 1
+            self._lock.release()
+
+
+class BlockManager:
+    """The bookkeeping of a paged prefix cache, with no tensors. Safe to call from any thread.
+
+    A call that raises `MisuseError` has changed nothing. One that fails in any other way leaves
+    the cache consistent.
+    """
+
+    def __init__(
+        self, config: Config, *, listener: Listener | None = None, _mover: Mover | None = None
+    ) -> None:
+        if config.events != (listener is not None):
+            raise MisuseError("set Config.events and pass a listener, or do neither")
+        self.config = config
+        self._listener = listener
+        self._store = Store(config, _mover, listener and self._notify)
+        self._admission = Admission(self._store, config)
+        self._requests: dict[Hashable, Request] = {}
+        self._is_shut_down = False
+        announcer = self._store.announcer
+        self._lock: AbstractContextManager[object] = (
+            _AnnouncingLock(announcer) if announcer else threading.RLock()
+        )
+
+    def admit(self, request: Hashable, prompt: Prompt, budget: int = maxsize) -> int | None:
+        """Reuse the longest cached prefix, and give slots to the next `budget` tokens.
+
+        Return the number of tokens reused, or None if there is no room.
+        """
+        key = Key.of(prompt)
+        if not key.data or budget < 1:
+            raise MisuseError("a request needs at least one token, and a budget of at least 1")
+        with self._lock:
+            self._require_new(request)
+            admitted = self._admission.admit(prompt, key, budget)
+            if admitted is None:
+                return None
+            self._requests[request] = admitted
+            return admitted.computed
+
+    def extend(self, request: Hashable, tokens: Sequence[int]) -> bool:
+        """Give slots to the prompt's next chunk, or to generated tokens. False means no room."""
+        return self._grow(request, tokens, False)
+
+    def speculate(self, request: Hashable, drafts: Sequence[int]) -> bool:
+        """Give slots to draft tokens, which `truncate` may drop. False means no room."""
+        return self._grow(request, drafts, True)
+
+    def truncate(self, request: Hashable, length: int) -> None:
+        """Drop the drafts from position `length` on. Call it before `commit`."""
+        with self._lock:
+            live = self._running(request)
+            firm = live.reserved - live.drafts
+            if not firm <= length <= live.reserved:
+                raise MisuseError(
+                    f"request {request!r} can be cut to between {firm} and {live.reserved} tokens,"
+                    f" not to {length}: only drafts that are not yet committed can be dropped"
+                )
+            if length < live.reserved:
+                live.drafts = length - firm
+                live.key.data = live.key.data[: length * TOKEN_BYTES]
+                live.shorten(length)
+
+    def commit(self, request: Hashable) -> None:
+        """Note that the step has written all its slots. Whole blocks become reusable.
+
+        The request's slots may change: a block that is already cached replaces its own.
+        """
+        with self._lock:
+            live = self._running(request)
+            live.computed = live.reserved
+            live.drafts = 0
+            if live.computed >= live.due:
+                live.publish()
+
+    def release(self, request: Hashable) -> None:
+        """End a request. What it committed stays cached. To preempt, release and admit again."""
+        with self._lock:
+            self._find(request).release()
+            del self._requests[request]
+
+    def fork(self, request: Hashable, child: Hashable) -> bool:
+        """Start `child` from all that `request` has committed. False means no room."""
+        with self._lock:
+            self._require_new(child)
+            forked = self._between_steps(request).fork()
+            if forked is not None:
+                self._requests[child] = forked
+            return forked is not None
+
+    def suspend(self, request: Hashable) -> bool:
+        """Move a request to a lower tier, where nothing evicts it. False means no room."""
+        with self._lock:
+            return self._between_steps(request).suspend()
+
+    def resume(self, request: Hashable) -> bool:
+        """Bring a suspended request back. False means no room.
+
+        If its blocks on disk are damaged this raises `CorruptBlockError`, and it stays suspended.
+        """
+        with self._lock:
+            live = self._find(request)
+            if live.parked is None:
+                raise MisuseError(f"request {request!r} is not suspended")
+            return live.resume()
+
+    def clear(self) -> bool:
+        """Empty every tier, as after a weights update. False means that requests are live."""
+        with self._lock:
+            self._require_open()
+            if self._requests:
+                return False
+            self._store.clear()
+            return True
+
+    def shutdown(self) -> None:
+        """Release every request and block. It may be called again."""
+        with self._lock:
+            if not self._is_shut_down:
+                while self._requests:
+                    self._requests.popitem()[1].release()
+                self._store.clear()
+                self._is_shut_down = True
+
+    def slots(self, request: Hashable, group: int = 0) -> NDArray[np.int64]:
+        """Return the slot of each of the request's positions, or `NO_SLOT`."""
+        with self._lock:
+            return all_slots(self._running(request), self._checked(group))
+
+    def step_slots(self, requests: Iterable[Hashable], group: int = 0) -> "array[int]":
+        """Return the slots that a step of these requests writes, in order."""
+        with self._lock:
+            return step_slots(map(self._running, requests), self._checked(group))
+
+    def counters(self) -> dict[str, Counters]:
+        """Return how many blocks are in each state, by pool: `device:0`, `host:0` and so on."""
+        with self._lock:
+            return {f"{pool.tier}:{pool.index}": pool.counters() for pool in self._store.allocators}
+
+    def statistics(self) -> dict[str, int]:
+        """Return totals of evictions and moves, and the tree's present size. It walks the tree."""
+        with self._lock:
+            return {**self._store.statistics, **inspection.count_nodes(self._store.tree)}
+
+    def audit(self) -> list[str]:
+        """Check the whole structure against itself, and describe each flaw."""
+        with self._lock:
+            return list(find_flaws(self._store, self._requests.values()))
+
+    def snapshot(self) -> Snapshot:
+        """Return the blocks of the tree, by scope."""
+        with self._lock:
+            return inspection.snapshot(self._store.tree)
+
+    def _links(self) -> list[Link]:
+        with self._lock:
+            return inspection.links(self._store)
+
+    def _entries(self) -> list[Entry]:
+        with self._lock:
+            return [entry for run in self._store.runs() for entry in entries_of(run)]
+
+    def _set_failpoint(self, failpoint: Callable[[str], None]) -> None:
+        self._store.failpoint = failpoint
+
+    def _notify(self, events: Sequence[Event]) -> None:
+        if self._store.failpoint:
+            self._store.failpoint("listener")
+        assert self._listener is not None
+        self._listener(events)
+
+    def _grow(self, request: Hashable, tokens: Sequence[int], drafts: bool) -> bool:
+        data = encode_tokens(tokens)
+        with self._lock:
+            live = self._running(request)
+            key = live.key
+            known = len(key.data) - live.reserved * TOKEN_BYTES
+            if known or live.drafts or not data:
+                self._check_growth(request, live, data, drafts)
+                added = data[known:]
+            else:
+                added = data
+            count = len(data) // TOKEN_BYTES
+            end = live.reserved + count
+            if end <= live.room:
+                live.reserved = end
+            elif live.fits(end, drafts):
+                live.reserve(end, drafts)
+            else:
+                return False
+            if type(key.data) is bytes:
+                key.data = bytearray(key.data)
+            key.data += added
+            if drafts:
+                live.drafts += count
+            return True
+
+    def _check_growth(self, request: Hashable, live: Request, data: bytes, drafts: bool) -> None:
+        expected = live.key.between(live.reserved, live.reserved + len(data) // TOKEN_BYTES)
+        if not data:
+            raise MisuseError(f"no tokens were given for request {request!r}")
+        if drafts and expected:
+            raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
+        if live.drafts and not drafts:
+            raise MisuseError(f"request {request!r} must commit its drafts before it extends")
+        if not data.startswith(expected):
+            raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
+
+    def _require_open(self) -> None:
+        if self._is_shut_down:
+            raise MisuseError("the cache has been shut down")
+
+    def _require_new(self, request: Hashable) -> None:
+        self._require_open()
+        if request in self._requests:
+            raise MisuseError(f"request {request!r} is already live")
+
+    def _find(self, request: Hashable) -> Request:
+        if request not in self._requests:
+            self._require_open()
+            raise MisuseError(f"request {request!r} was never admitted, or is already released")
+        return self._requests[request]
+
+    def _running(self, request: Hashable) -> Request:
+        live = self._requests.get(request) or self._find(request)
+        if live.parked is not None:
+            raise MisuseError(f"request {request!r} is suspended; resume it first")
+        return live
+
+    def _between_steps(self, request: Hashable) -> Request:
+        live = self._running(request)
+        if live.reserved > live.computed:
+            raise MisuseError(f"request {request!r} is in a step; commit it first")
+        return live
+
+    def _checked(self, group: int) -> int:
+        if not 0 <= group < len(self.config.groups):
+            raise MisuseError(
+                f"there is no group {group}; the config has {len(self.config.groups)}"
+            )
+        return group

@@ -1,0 +1,197 @@
+"""One live request: what it shares, what it holds, and how that changes."""
+
+from array import array
+from copy import copy
+
+from kvproof.implementation.allocator import Allocator, Run
+from kvproof.implementation.keys import Key
+from kvproof.implementation.store import Store
+from kvproof.implementation.tables import AttentionTable, StateTable, Table
+from kvproof.implementation.tree import Node
+from kvproof.reference.vocabulary import Prompt
+
+Holding = tuple[Allocator, "array[int]"]
+
+
+def give_back_all(holdings: list[Holding]) -> None:
+    for allocator, blocks in holdings:
+        allocator.give_back(blocks)
+
+
+class Request:
+    """Positions below `computed` are final. Those from there up to `reserved` are in the step."""
+
+    __slots__ = (
+        "computed",
+        "drafts",
+        "due",
+        "key",
+        "parked",
+        "priority",
+        "reserved",
+        "room",
+        "scope",
+        "store",
+        "tables",
+        "tip",
+    )
+
+    def __init__(self, store: Store, prompt: Prompt, key: Key, tip: Node[Run] | None) -> None:
+        """Describe a request that starts from the end of `tip`. It holds nothing yet."""
+        self.store = store
+        self.scope = prompt.scope
+        self.priority = prompt.priority
+        self.key = key
+        self.tip = tip
+        self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
+        self.drafts = 0
+        self.room = 0  # Up to this length, growing needs no block.
+        self.due = 0  # Below this length, a commit has nothing to publish or let go.
+        self.parked: list[Holding] | None = None  # Each group's blocks, while suspended.
+        self.tables: list[Table] = [
+            (StateTable if device.group.kind == "state" else AttentionTable)(store, device, tip)
+            for device in store.devices
+        ]
+
+    @property
+    def published(self) -> int:
+        return self.tip.end if self.tip else 0
+
+    def path(self) -> list[Node[Run]]:
+        return self.tip.path() if self.tip else []
+
+    def fits(self, end: int, drafts: bool = False) -> bool:
+        return all(
+            table.needs(self.reserved, end, drafts) <= table.device.available
+            for table in self.tables
+        )
+
+    def share(self) -> None:
+        """Become a reader of all that the tables share."""
+        if self.tip is not None:
+            self.tip.pins += 1
+            path = self.tip.path()
+            for table in self.tables:
+                for run in table.shared_runs(path):
+                    run.allocator.add_reader(run, self.priority)
+
+    def reserve(self, end: int, drafts: bool = False) -> None:
+        """Give every position up to `end` a slot in every group, or fail and give none."""
+        start = self.reserved
+        try:
+            for table in self.tables:
+                if count := table.needs(start, end, drafts):
+                    table.grow(self.store.allocate(table.device, count), start, end, drafts)
+        except BaseException:
+            self.shorten(start)
+            raise
+        self.reserved = end
+        self.room = min([table.room() for table in self.tables])
+
+    def shorten(self, length: int) -> None:
+        for table in self.tables:
+            table.truncate(length)
+        self.reserved = length
+        self.room = 0
+
+    def publish(self) -> None:
+        """Put the computed whole blocks in the tree, and let go of what no step will read."""
+        size = self.store.tree.block_size
+        depth = self.computed // size
+        if depth > self.published:
+            self._advance_tip(depth)
+        due = (depth + 1) * size
+        for table in self.tables:
+            due = min(due, table.settle(self.tip, self.computed))
+        self.due = due
+
+    def release(self) -> None:
+        if self.parked is not None:
+            give_back_all(self.parked)
+            return
+        path, published = self.path(), self.published
+        for table in self.tables:
+            table.device.give_back(table.blocks_from(published))
+            for run in table.shared_runs(path):  # Deepest first, which is the order of eviction.
+                run.allocator.drop_reader(run)
+        if self.tip is not None:
+            self.tip.pins -= 1
+            self.store.tree.prune(self.tip)
+            self.tip = None
+
+    def fork(self) -> "Request | None":
+        """Return a twin that shares what is published, and has its own copy of the rest."""
+        depth = self.published
+        own = [(table.device, table.blocks_from(depth)) for table in self.tables]
+        copies = self._copy_all(own, self.store.devices)
+        if copies is None:
+            return None
+        child = copy(self)
+        child.key = Key(bytes(self.key.data), self.key.marks)
+        child._use(copies, depth)
+        child.share()
+        return child
+
+    def suspend(self) -> bool:
+        """Copy everything that the request reads to blocks of its own on a lower tier."""
+        sources = [(table.device, table.blocks_from(0)) for table in self.tables]
+        targets = []
+        for device, blocks in sources:
+            lower = device.lower
+            while lower is not None and lower.available < len(blocks):
+                lower = lower.lower
+            if lower is None:
+                return False
+            targets.append(lower)
+        parked = self._copy_all(sources, targets)
+        assert parked is not None
+        self.release()
+        self._use(parked, 0)
+        self.parked = parked
+        return True
+
+    def resume(self) -> bool:
+        assert self.parked is not None
+        copies = self._copy_all(self.parked, self.store.devices)
+        if copies is None:
+            return False
+        give_back_all(self.parked)
+        self._use(copies, 0)
+        self.parked = None
+        self.due = 0  # The next commit publishes the copies, or trades them for the tree's own.
+        return True
+
+    def _advance_tip(self, depth: int) -> None:
+        store, published = self.store, self.published
+        base = self.tip or store.tree.add_or_get_existing(self.scope)
+        try:
+            if store.failpoint:
+                store.failpoint("attach")
+            tip = store.tree.attach(base, self.key, depth)
+            tip.pins += 1
+            if self.tip is not None:
+                self.tip.pins -= 1
+            self.tip = tip
+            if store.announcer:
+                store.announcer.name_blocks(tip)
+            for table in self.tables:
+                table.publish(tip, published, self.priority)
+        finally:
+            store.tree.prune(base)  # A root that never got its first block must not stay.
+
+    def _copy_all(self, sources: list[Holding], targets: list[Allocator]) -> list[Holding] | None:
+        pairs = list(zip(sources, targets, strict=True))
+        if any(len(blocks) > target.available for (_, blocks), target in pairs):
+            return None
+        copies: list[Holding] = []
+        try:
+            for (source, blocks), target in pairs:
+                copies.append((target, blocks and self.store.copy_to(target, source, blocks)))
+        except BaseException:
+            give_back_all(copies)
+            raise
+        return copies
+
+    def _use(self, holdings: list[Holding], depth: int) -> None:
+        pairs = zip(self.tables, holdings, strict=True)
+        self.tables = [table.replaced(depth, blocks) for table, (_, blocks) in pairs]

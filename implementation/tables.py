@@ -1,0 +1,188 @@
+"""One request's blocks in one group.
+
+The request shares what lies at or above its `tip` in the tree, and holds the rest alone.
+"""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from copy import copy
+from sys import maxsize
+
+from kvproof.implementation.allocator import Allocator, Run
+from kvproof.implementation.arithmetic import blocks_for, first_window_block, next_slide
+from kvproof.implementation.store import Store
+from kvproof.implementation.tree import Node
+from kvproof.reference.vocabulary import NO_SLOT
+
+_HOLE = array("i", [NO_SLOT])
+
+
+class AttentionTable:
+    """A block table. Between its sinks and its window it has a hole, which only grows."""
+
+    __slots__ = ("block_size", "blocks", "device", "first", "sinks", "store")
+
+    def __init__(self, store: Store, device: Allocator, tip: Node[Run] | None) -> None:
+        self.store = store
+        self.device = device
+        self.block_size = size = store.tree.block_size
+        self.blocks = _HOLE * (tip.end if tip else 0)
+        self.sinks = self.first = 0  # The hole is the blocks from `sinks` up to `first`.
+        if device.group.window:
+            self.sinks = self.first = blocks_for(device.group.sinks, size)
+            if tip is not None:
+                self.first = self._first_after(tip.end * size)
+                self._align(tip)
+
+    def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
+        index, sinks, first = self.device.index, self.sinks, self.first
+        return [
+            run
+            for node in path
+            if not sinks <= node.start < first and (run := node.values[index]) is not None
+        ]
+
+    def adopt(self, runs: list[Run]) -> None:
+        """Point at the runs of a hit, once they are on the device."""
+        for run in runs:
+            self.blocks[run.node.start : run.node.end] = run.blocks
+
+    def needs(self, start: int, end: int, drafts: bool) -> int:
+        return blocks_for(end, self.block_size) - len(self.blocks)
+
+    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> None:
+        self.blocks += blocks
+
+    def room(self) -> int:
+        """Return the length up to which the request needs no further block."""
+        return len(self.blocks) * self.block_size
+
+    def truncate(self, length: int) -> None:
+        kept = blocks_for(length, self.block_size)
+        self.device.give_back(self.blocks[kept:])
+        del self.blocks[kept:]
+
+    def publish(self, tip: Node[Run], published: int, priority: int) -> None:
+        """Share the blocks from depth `published` down to `tip`."""
+        self._align(tip)
+        for node in reversed(tip.path(published)):
+            if not self.sinks <= node.start < self.first:
+                own = self.blocks[node.start : node.end]
+                run = self.store.publish(self.device, node, own, priority)
+                if run.blocks is not own:
+                    self.blocks[node.start : node.end] = run.blocks
+
+    def settle(self, tip: Node[Run] | None, computed: int) -> int:
+        """Let go of what slid out of the window. Return the length at which to do so next."""
+        window = self.device.group.window
+        if not window:
+            return maxsize
+        first = self._first_after(computed)
+        if first > self.first and tip is not None:
+            self.store.tree.cut(tip, self.first)
+            for run in self.shared_runs(self.store.tree.cut(tip, first).path(self.first)):
+                self.device.drop_reader(run)
+            self.blocks[self.first : first] = _HOLE * (first - self.first)
+            self.first = first
+        return next_slide(self.first, window, self.block_size)
+
+    def blocks_from(self, depth: int) -> "array[int]":
+        """Return the blocks from `depth` on: from the tip's depth, those that are not shared."""
+        return self.blocks[depth : self.sinks] + self.blocks[max(depth, self.first) :]
+
+    def replaced(self, depth: int, blocks: "array[int]") -> "AttentionTable":
+        """Return a table like this one, with other blocks for `blocks_from(depth)`."""
+        table = copy(self)
+        table.blocks = self.blocks[:]
+        sinks = len(self.blocks[depth : self.sinks])
+        table.blocks[depth : depth + sinks] = blocks[:sinks]
+        table.blocks[max(depth, self.first) :] = blocks[sinks:]
+        return table
+
+    def _first_after(self, computed: int) -> int:
+        window = self.device.group.window
+        return max(self.sinks, first_window_block(computed, window, self.block_size))
+
+    def _align(self, tip: Node[Run]) -> None:
+        """Split the path so that each node lies wholly inside or outside the hole."""
+        if self.first > self.sinks:
+            self.store.tree.cut(self.store.tree.cut(tip, self.first), self.sinks)
+
+
+class StateTable:
+    """Recurrent states by the number of tokens that each covers.
+
+    A step never writes the state that it reads, so a snapshot is shared without a copy.
+    """
+
+    __slots__ = ("block_size", "device", "shared", "states", "store")
+
+    def __init__(self, store: Store, device: Allocator, tip: Node[Run] | None) -> None:
+        self.store = store
+        self.device = device
+        self.block_size = store.tree.block_size
+        self.states: dict[int, int] = {}
+        self.shared = tip  # The node whose snapshot the request reads.
+
+    def all_states(self) -> dict[int, int]:
+        shared = {run.node.end * self.block_size: run.blocks[0] for run in self.shared_runs(())}
+        return shared | self.states
+
+    def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
+        run = self.shared and self.shared.values[self.device.index]
+        return [run] if run else []
+
+    def adopt(self, runs: list[Run]) -> None:
+        """`shared` already leads to the snapshot."""
+
+    def needs(self, start: int, end: int, drafts: bool) -> int:
+        return len(self._lengths(start, end, drafts))
+
+    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> None:
+        self.states.update(zip(self._lengths(start, end, drafts), blocks, strict=True))
+
+    def room(self) -> int:
+        return 0
+
+    def truncate(self, length: int) -> None:
+        self._give_back([covered for covered in self.states if covered > length])
+
+    def publish(self, tip: Node[Run], published: int, priority: int) -> None:
+        block = self.states.pop(tip.end * self.block_size, None)
+        if block is not None:
+            self._unshare()
+            self.store.publish(self.device, tip, array("i", [block]), priority)
+            self.shared = tip
+
+    def settle(self, tip: Node[Run] | None, computed: int) -> int:
+        """Keep only the state that the next step reads."""
+        if self.shared and self.shared.end * self.block_size != computed:
+            self._unshare()
+        self._give_back([covered for covered in self.states if covered != computed])
+        return 0
+
+    def blocks_from(self, depth: int) -> "array[int]":
+        return array("i", (self.states if depth else self.all_states()).values())
+
+    def replaced(self, depth: int, blocks: "array[int]") -> "StateTable":
+        table = copy(self)
+        table.states = dict(zip(self.states if depth else self.all_states(), blocks, strict=True))
+        table.shared = self.shared if depth else None
+        return table
+
+    def _lengths(self, start: int, end: int, drafts: bool) -> Sequence[int]:
+        if drafts:  # Any draft may turn out to be the last that is accepted.
+            return range(start + 1, end + 1)
+        boundary = end - end % self.block_size
+        return (boundary, end) if start < boundary < end else (end,)
+
+    def _unshare(self) -> None:
+        for run in self.shared_runs(()):
+            self.device.drop_reader(run)
+        self.shared = None
+
+    def _give_back(self, lengths: list[int]) -> None:
+        self.device.give_back(array("i", map(self.states.pop, lengths)))
+
+
+Table = AttentionTable | StateTable

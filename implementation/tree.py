@@ -1,0 +1,231 @@
+"""A path-compressed radix tree with one root per scope. Depths count blocks."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterator
+from typing import Generic, Protocol, TypeVar
+
+from kvproof.implementation.keys import (
+    TOKEN_BYTES,
+    Key,
+    Label,
+    Marks,
+    make_label,
+    marks_between,
+)
+from kvproof.reference.vocabulary import Scope
+
+ValueT = TypeVar("ValueT", bound="Value")
+
+
+class Value(Protocol):
+    def split_off(self: ValueT, head: "Node[ValueT]") -> ValueT | None:
+        """Give up the part that now belongs to `head`, a new parent, and return it."""
+
+
+class Node(Generic[ValueT]):
+    """The blocks from depth `start` up to `end`, with at most one value per group."""
+
+    __slots__ = (
+        "children",
+        "data",
+        "digests",
+        "end",
+        "label",
+        "marks",
+        "order",
+        "parent",
+        "pins",
+        "scope",
+        "start",
+        "values",
+    )
+
+    def __init__(
+        self, scope: Scope, start: int, end: int, data: bytes, marks: Marks, groups: int
+    ) -> None:
+        self.scope = scope
+        self.start = start
+        self.end = end
+        self.data = data
+        self.marks = marks
+        self.values: list[ValueT | None] = [None] * groups
+        self.parent: Node[ValueT] | None = None  # None for a root, and once detached.
+        self.label: Label = ()
+        self.children: dict[Label, Node[ValueT]] = {}
+        self.order: list[Label] | None = None  # Sorted on the first partial match.
+        self.pins = 0  # Requests that will attach below this node.
+        self.digests: tuple[bytes, ...] = ()  # One per block, if events are on.
+
+    @property
+    def is_unused(self) -> bool:
+        return not self.pins and not any(self.values)
+
+    def path(self, depth: int = 0) -> "list[Node[ValueT]]":
+        """Return this node and its ancestors that end below `depth`, deepest first."""
+        nodes = []
+        node = self
+        while node.parent is not None and node.end > depth:
+            nodes.append(node)
+            node = node.parent
+        return nodes
+
+    def subtree(self) -> "Iterator[Node[ValueT]]":
+        """Yield this node and all below it, parents first. The caller may unlink each."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            stack.extend(node.children.values())
+            yield node
+
+
+class RadixTree(Generic[ValueT]):
+    """No walk recurses, and a removed node keeps no link in either direction."""
+
+    def __init__(self, block_size: int, groups: int, discard: Callable[[ValueT], None]) -> None:
+        """`discard` receives each value that leaves the tree with its node."""
+        self.block_size = block_size
+        self.roots: dict[Scope, Node[ValueT]] = {}
+        self._groups = groups
+        self._discard = discard
+
+    def add_or_get_existing(self, scope: Scope) -> Node[ValueT]:
+        root = self.roots.get(scope)
+        if root is None:
+            root = self.roots[scope] = Node(scope, 0, 0, b"", (), self._groups)
+        return root
+
+    def descend(self, node: Node[ValueT], key: Key, limit: int) -> tuple[Node[ValueT], int]:
+        """Follow the key from the end of `node` to at most depth `limit`.
+
+        Return the last node entered and the depth reached, which may lie inside that node.
+        """
+        size = self.block_size
+        depth = node.end
+        while depth == node.end and depth < limit:
+            child = node.children.get(key.label(depth * size, size))
+            if child is None:
+                break
+            node = child
+            depth += key.shared_with(node.data, node.marks, depth * size) // size
+        return node, min(depth, limit)
+
+    def closest_child(self, node: Node[ValueT], key: Key) -> tuple[Node[ValueT] | None, int]:
+        """Return the child that shares the most tokens with the key's next block, and how many."""
+        if node.order is None:
+            node.order = sorted(node.children)
+        start = node.end * self.block_size
+        at = bisect_left(node.order, key.label(start, self.block_size))
+        best, best_shared = None, 0
+        for label in node.order[max(at - 1, 0) : at + 1]:
+            child = node.children[label]
+            shared = key.shared_with(
+                child.data[: self.block_size * TOKEN_BYTES], child.marks, start
+            )
+            if shared > best_shared:
+                best, best_shared = child, shared
+        return best, best_shared
+
+    def attach(self, node: Node[ValueT], key: Key, depth: int) -> Node[ValueT]:
+        """Make the key's path below `node` reach `depth`, and return the node that ends there."""
+        node = self.cut(*self.descend(node, key, depth))
+        if node.end == depth:
+            return node
+        start, end = node.end * self.block_size, depth * self.block_size
+        marks = key.marks and marks_between(key.marks, start, end)
+        leaf: Node[ValueT] = Node(
+            node.scope, node.end, depth, key.between(start, end), marks, self._groups
+        )
+        self._link(node, leaf)
+        return leaf
+
+    def cut(self, node: Node[ValueT], depth: int) -> Node[ValueT]:
+        """Return the node that ends at `depth` on the path to `node`, splitting one if need be.
+
+        A split node stays the tail, so a reference to the end of a node is never invalidated.
+        """
+        while node.parent is not None and depth <= node.start:
+            node = node.parent
+        parent = node.parent
+        if parent is None or depth == node.end:
+            return node
+        blocks = depth - node.start
+        offset = blocks * self.block_size * TOKEN_BYTES
+        marks = bisect_left(node.marks, (depth * self.block_size,))
+        head: Node[ValueT] = Node(
+            node.scope, node.start, depth, node.data[:offset], node.marks[:marks], 0
+        )
+        head.digests, node.digests = node.digests[:blocks], node.digests[blocks:]
+        head.values = [value and value.split_off(head) for value in node.values]
+        head.parent, head.label = parent, node.label
+        parent.children[head.label] = head
+        node.start, node.data, node.marks = depth, node.data[offset:], node.marks[marks:]
+        self._link(head, node)
+        return head
+
+    def remove_subtree(self, node: Node[ValueT]) -> None:
+        """Remove a node and all below it, then prune upward."""
+        parent = node.parent
+        self._drop(node)
+        if parent is not None:
+            self.prune(parent)
+
+    def prune(self, node: Node[ValueT]) -> None:
+        """Remove an unused leaf, and each ancestor that this leaves as one, up to the root."""
+        while node.is_unused:
+            parent = node.parent
+            if node.children:
+                self._merge_around(node)
+                return
+            self._detach(node)
+            if parent is None:
+                return
+            node = parent
+
+    def clear(self) -> None:
+        # Each pass removes a root itself, so a childless root cannot stall the loop.
+        for root in list(self.roots.values()):
+            self._drop(root)
+
+    def _drop(self, top: Node[ValueT]) -> None:
+        self._detach(top)
+        for node in top.subtree():
+            for value in node.values:
+                if value is not None:
+                    self._discard(value)
+            node.parent = node.order = None
+            node.children.clear()
+
+    def _detach(self, node: Node[ValueT]) -> None:
+        """Cut the edge above a node. Pruning and teardown both remove roots here, and only here."""
+        parent = node.parent
+        if parent is None:
+            del self.roots[node.scope]
+            return
+        del parent.children[node.label]
+        if parent.order is not None:
+            del parent.order[bisect_left(parent.order, node.label)]
+        node.parent = None
+
+    def _link(self, parent: Node[ValueT], node: Node[ValueT]) -> None:
+        block = node.data[: self.block_size * TOKEN_BYTES]
+        node.label = make_label(block, node.marks, node.start * self.block_size)
+        node.parent = parent
+        parent.children[node.label] = node
+        if parent.order is not None:
+            insort(parent.order, node.label)
+
+    def _merge_around(self, node: Node[ValueT]) -> None:
+        """Join a chain of nodes without values, so that their number stays bounded."""
+        parent = node.parent
+        for upper in (node, parent) if parent is not None else ():
+            if upper.parent is None or not upper.is_unused or len(upper.children) != 1:
+                continue
+            (lower,) = upper.children.values()
+            if not any(lower.values):
+                lower.start, lower.parent, lower.label = upper.start, upper.parent, upper.label
+                lower.data = upper.data + lower.data
+                lower.marks = upper.marks + lower.marks
+                lower.digests = upper.digests + lower.digests
+                upper.parent.children[upper.label] = lower
+                upper.parent = None
+                upper.children.clear()

@@ -1,0 +1,1 @@
+"""The vocabulary, the contracts and the spec. Imports only the standard library."""

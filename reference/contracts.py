@@ -1,0 +1,204 @@
+"""What a target must offer, and what it may offer."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+from kvproof.reference.vocabulary import (
+    Copy,
+    Counters,
+    Entry,
+    Event,
+    Link,
+    Prompt,
+    Scope,
+    Snapshot,
+)
+
+
+@runtime_checkable
+class Tree(Protocol):
+    """A radix tree of token blocks, with one root per scope."""
+
+    def add_or_get_existing(self, scope: Scope) -> object:
+        """Publish the scope's root and return it. The caller may never attach to it."""
+
+    def attach(self, root: object, prompt: Prompt) -> None:
+        """Add those of the prompt's blocks that are missing under `root`."""
+
+    def match(self, prompt: Prompt, partial: bool) -> int:
+        """Return how many leading tokens are stored: in whole blocks, unless `partial`."""
+
+    def remove(self, prompt: Prompt) -> None:
+        """Remove the prompt's last block and all below it. A root goes with its last child."""
+
+    def clear(self) -> None:
+        """Remove every root and block."""
+
+    def snapshot(self) -> Snapshot:
+        """Return every root, childless ones too, and every block."""
+
+
+@runtime_checkable
+class Cache(Protocol):
+    """A paged prefix cache. A step is `begin_step`, admits and extends, the model, commits."""
+
+    def begin_step(self) -> None:
+        """Start scheduling a step."""
+
+    def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
+        """Reuse a prefix and give slots to the next `budget` tokens, or to all if fewer are left.
+
+        Return the number of tokens reused, or None to refuse and keep nothing.
+        """
+
+    def extend(self, request: str, tokens: Sequence[int]) -> bool:
+        """Give slots to the next tokens: more of the prompt, or generated ones.
+
+        Return False to refuse. A refused request offers the same token when it next extends.
+        """
+
+    def slots(self, request: str, group: int) -> Sequence[int]:
+        """Return the slot of each position so far, or `NO_SLOT`. Entries past those are ignored.
+
+        In a state group, a position's slot holds the state after that position. A step reads
+        the one before its first position, and writes each that is listed for its own positions.
+        """
+
+    def commit(self, request: str) -> None:
+        """Note that the step has computed every position that has a slot."""
+
+    def release(self, request: str) -> None:
+        """End the request."""
+
+    def clear(self) -> bool:
+        """Forget everything reusable. Return False to refuse, which only a busy cache may do."""
+
+
+# Optional capabilities. The harness looks for their methods on the target.
+
+
+@runtime_checkable
+class Forks(Protocol):
+    def fork(self, request: str, child: str) -> bool:
+        """Start `child` with all that `request` has committed. Return False to refuse."""
+
+
+@runtime_checkable
+class Speculates(Protocol):
+    def speculate(self, request: str, drafts: Sequence[int]) -> bool:
+        """After `extend`, give slots to draft tokens too. Return False to refuse."""
+
+    def truncate(self, request: str, length: int) -> None:
+        """Between the model and `commit`, drop the drafts from position `length` on."""
+
+
+@runtime_checkable
+class Suspends(Protocol):
+    def suspend(self, request: str) -> bool:
+        """Move a request that is not in the step off the device. Return False to refuse."""
+
+    def resume(self, request: str) -> bool:
+        """Bring it back, or return False to refuse. Raise `OSError` if its disk was damaged."""
+
+
+@runtime_checkable
+class Copies(Protocol):
+    def take_copies(self) -> Iterable[Copy]:
+        """Return the copies ordered since the last call, for the step to apply in order."""
+
+
+@runtime_checkable
+class Counts(Protocol):
+    def counters(self) -> Mapping[str, Counters]:
+        """Return the counters of each pool, under any names."""
+
+
+@runtime_checkable
+class Audits(Protocol):
+    def audit(self) -> Iterable[str]:
+        """Describe each flaw that the cache finds in its own structure."""
+
+
+@runtime_checkable
+class Links(Protocol):
+    def links(self) -> Iterable[Link]:
+        """List the device blocks. Asked only when there is one group, of full attention."""
+
+
+@runtime_checkable
+class Snapshots(Protocol):
+    def snapshot(self) -> Snapshot:
+        """Return the tree of reusable blocks."""
+
+
+@runtime_checkable
+class Announces(Protocol):
+    def take_events(self) -> Iterable[Event]:
+        """Return the events since the last call. Asked only when `Config.events` is set."""
+
+    def entries(self) -> Iterable[Entry]:
+        """List every reusable block, once for each copy of it."""
+
+
+@runtime_checkable
+class Fails(Protocol):
+    def set_failpoint(self, failpoint: Callable[[str], None]) -> None:
+        """From now on, call `failpoint(name)` at each of `Rules.fault_points`. It may raise.
+
+        Only calls that can refuse, and `commit`, may let the fault through.
+        """
+
+
+@runtime_checkable
+class HoldsTensors(Protocol):
+    def slot_mapping(self, requests: Sequence[str], group: int) -> Sequence[int]:
+        """Get ready for a step of these requests, and return the slots that it writes."""
+
+    def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
+        """Store one 64-bit integer in each slot. Slots start at 0."""
+
+    def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
+        """Return the integer in each slot."""
+
+
+@runtime_checkable
+class DelaysCopies(Protocol):
+    def deliver(self, index: int) -> bool:
+        """Complete one of the copies in flight, counting round. Return False if there is none."""
+
+
+@runtime_checkable
+class HasDisk(Protocol):
+    def disk_files(self) -> Collection[int]:
+        """Return descriptors of the disk tier's open files, for the harness to damage."""
+
+
+@runtime_checkable
+class Reports(Protocol):
+    def statistics(self) -> Mapping[str, int]:
+        """Return running totals of what only the target can see, to count as reached."""
+
+
+@runtime_checkable
+class ShutsDown(Protocol):
+    def shutdown(self) -> None:
+        """Release everything. No call follows."""
+
+
+CAPABILITIES: Mapping[str, type] = {
+    "fork": Forks,
+    "speculate": Speculates,
+    "suspend": Suspends,
+    "copies": Copies,
+    "counters": Counts,
+    "audit": Audits,
+    "links": Links,
+    "snapshot": Snapshots,
+    "events": Announces,
+    "faults": Fails,
+    "tensors": HoldsTensors,
+    "deliver": DelaysCopies,
+    "disk": HasDisk,
+    "statistics": Reports,
+    "shutdown": ShutsDown,
+}

@@ -1,0 +1,59 @@
+"""How a cache under test presents itself: its factories, and the rules that it declares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kvproof.reference.contracts import Cache, Tree
+from kvproof.reference.vocabulary import Config, GroupKind, Tier
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What a target supports, and its choices where correct caches differ."""
+
+    # What the harness may draw.
+    scope_fields: tuple[str, ...] = ()
+    extra_ids: bool = False
+    media: bool = False
+    priorities: bool = False
+    token_max: int = 2**31 - 1
+    block_sizes: tuple[int, ...] = (1, 2, 3, 4)
+    layouts: tuple[tuple[GroupKind, ...], ...] = (("full",),)
+    sinks: bool = False
+    lower_tiers: tuple[Tier, ...] = ()
+    partial_reuse: bool = False
+    chunked_prefill: bool = True
+    fault_points: tuple[str, ...] = ()
+    options: Mapping[str, tuple[bool | int | str, ...]] = field(default_factory=dict)
+
+    # Which calls its scheduler can make.
+    abandons: bool = False  # Release a request between its admission and its step.
+    clears_while_busy: bool = False
+
+    # What it promises.
+    exact: bool = False  # With one full group on one tier, it does just what the spec does.
+    copies_inputs: bool = False
+    hit_margin: int = 1  # A hit stops this many tokens short of the prompt's end.
+    publishes_at: Literal["commit", "release"] = "commit"
+    keeps_windows: bool = False  # Blocks that slid out of a window stay reusable.
+    keeps_states: bool = False  # The last block boundary of each step keeps its state.
+    frees_window_late: bool = False  # At the request's next step, not at its commit.
+    shared_pool: bool = False  # All groups draw on one pool, with one range of slots.
+    headroom_blocks: int = 0
+    states_per_request: int = 3
+    references_per_token: int = 100  # Bounds an idle cache's growth, per token of capacity.
+
+    # Trees only.
+    short_blocks: bool = False  # A path's last block may be short, until a longer one covers it.
+    partial_match_children_max: int | None = None  # Past this, a match may stay whole-block.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A cache under test. Each factory builds a fresh, empty instance for one case."""
+
+    cache: Callable[[Config], Cache] | None = None
+    tree: Callable[[Config], Tree] | None = None
+    rules: Rules = Rules()
+    versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.

@@ -1,0 +1,33 @@
+"""The plain, readable cache that every planted bug overrides."""
+
+from collections.abc import Mapping
+
+from kvproof.reference.target import Rules, Target
+from kvproof.reference.vocabulary import Scope
+from kvproof.targets.plain.cache import PlainCache
+from kvproof.targets.plain.tree import PlainTree
+
+RULES = Rules(
+    scope_fields=Scope._fields,
+    extra_ids=True,
+    media=True,
+    token_max=2**32 - 1,
+    layouts=(("full",), ("full", "window"), ("full", "state")),
+    sinks=True,
+    lower_tiers=("host",),
+    partial_reuse=True,
+    abandons=True,
+    clears_while_busy=True,
+    copies_inputs=True,
+    keeps_windows=True,
+    keeps_states=True,
+    shared_pool=True,
+)
+
+
+def missing() -> None:
+    return None
+
+
+def load(variant: str, options: Mapping[str, str]) -> Target:
+    return Target(cache=PlainCache, tree=PlainTree, rules=RULES)

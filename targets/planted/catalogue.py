@@ -1,0 +1,35 @@
+"""The list of planted bugs, which each of them joins as it is defined."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from kvproof.reference.target import Rules, Target
+from kvproof.targets.plain.tree import PlainTree
+
+T = TypeVar("T", bound=type)
+
+
+class Bug(NamedTuple):
+    factory: type
+    flaw: str
+    properties: tuple[str, ...]  # Tests expect one of these. The search never sees them.
+
+    def target(self, rules: Rules) -> Target:
+        if issubclass(self.factory, PlainTree):
+            return Target(tree=self.factory, rules=rules)
+        return Target(cache=self.factory, rules=rules)
+
+
+BUGS: dict[str, Bug] = {}
+
+
+def breaks(*properties: str) -> Callable[[T], T]:
+    """Register `ClearHang` as `clear-hang`, with its docstring as the flaw."""
+
+    def register(factory: T) -> T:
+        name = re.sub(r"(?<!^)(?=[A-Z])", "-", factory.__name__).lower()
+        BUGS[name] = Bug(factory, factory.__doc__ or "", properties)
+        return factory
+
+    return register

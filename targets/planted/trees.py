@@ -1,0 +1,59 @@
+"""Flaws in the tree itself."""
+
+from kvproof.reference.vocabulary import Marked, Prompt, Symbols
+from kvproof.targets.plain.tree import Node, PlainTree
+from kvproof.targets.planted.catalogue import breaks
+
+
+@breaks("terminates")
+class ClearHang(PlainTree):
+    """clear spins on a childless root."""
+
+    def clear(self) -> None:
+        while self.roots:
+            root = next(iter(self.roots.values()))
+            for child in list(root.children.values()):
+                self.remove_subtree(child)  # The root goes only with its last child.
+
+
+@breaks("matches-spec")
+class ExtraIdsIgnored(PlainTree):
+    """A partial match skips the extra token ids."""
+
+    def shared(self, content: Symbols, rest: Symbols) -> int:
+        def without_extra_ids(symbols: Symbols) -> Symbols:
+            return tuple(
+                Marked(s.token, 0, s.media) if isinstance(s, Marked) else Marked(s) for s in symbols
+            )
+
+        return min(
+            super().shared(without_extra_ids(content), without_extra_ids(rest)), self.size - 1
+        )
+
+
+@breaks("matches-spec")
+class ShallowMatch(PlainTree):
+    """A lookup returns the first valid block, not the deepest."""
+
+    def match(self, prompt: Prompt, partial: bool) -> int:
+        return min(super().match(prompt, partial), self.size)
+
+
+@breaks("matches-spec")
+class WalkStopsEarly(PlainTree):
+    """Listing the tree stops at a node with a value."""
+
+    def listed(self, node: Node) -> list[Node]:
+        return [] if node.content else super().listed(node)
+
+
+@breaks("no-crash")
+class RecursiveFree(PlainTree):
+    """Freeing descendants recurses."""
+
+    def free_below(self, top: Node) -> list[Node]:
+        nodes = [top]
+        for child in top.children.values():
+            nodes += self.free_below(child)
+        top.children, top.parent = {}, None
+        return nodes

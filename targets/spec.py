@@ -1,0 +1,30 @@
+"""The executable spec itself, as a known-good target."""
+
+from collections.abc import Mapping
+
+from kvproof.reference.cache import SpecCache
+from kvproof.reference.target import Rules, Target
+from kvproof.reference.tree import SpecTree
+from kvproof.reference.vocabulary import Scope
+
+RULES = Rules(
+    scope_fields=Scope._fields,
+    extra_ids=True,
+    media=True,
+    priorities=True,
+    token_max=2**32 - 1,
+    block_sizes=(1, 2, 3, 4, 8),
+    partial_reuse=True,
+    abandons=True,
+    clears_while_busy=True,
+    copies_inputs=True,
+    short_blocks=True,
+)
+
+
+def missing() -> None:
+    return None
+
+
+def load(variant: str, options: Mapping[str, str]) -> Target:
+    return Target(cache=SpecCache, tree=SpecTree, rules=RULES)
