@@ -10,7 +10,7 @@ from kvproof.harness.errors import Violation
 from kvproof.harness.ops import Op
 from kvproof.reference.vocabulary import Config
 
-Contract = Literal["tree", "cache"]
+Contract = Literal["tree", "cache", "scheduler"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
@@ -28,16 +28,18 @@ class Breach(Struct, frozen=True, omit_defaults=True):
     message: str
     signature: str = ""
     op_index: int | None = None  # None if it came in the checks that end every case.
+    ending: tuple[Op, ...] = ()  # What those checks had done by then.
     stack: tuple[str, ...] = ()
     evidence: dict[str, str] = {}
 
     @classmethod
-    def of(cls, violation: Violation, op_index: int | None) -> "Breach":
+    def of(cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()) -> "Breach":
         return cls(
             violation.property,
             _encodable(violation.message),
             _encodable(violation.signature),
             op_index,
+            ending,
             tuple(map(_encodable, violation.stack)),
             violation.evidence,
         )

@@ -9,12 +9,13 @@ from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.ops import Op
 from kvproof.harness.runs.cache import CacheRun
+from kvproof.harness.runs.scheduler import SchedulerRun
 from kvproof.harness.runs.tree import TreeRun
 from kvproof.reference.target import Target
 from kvproof.reference.vocabulary import Config
 
-Run = TreeRun | CacheRun
-RUNS: dict[Contract, Callable[..., Run]] = {"tree": TreeRun, "cache": CacheRun}
+Run = TreeRun | CacheRun | SchedulerRun
+RUNS: dict[Contract, Callable[..., Run]] = {"tree": TreeRun, "cache": CacheRun, "scheduler": SchedulerRun}
 
 
 class Execution:
@@ -62,11 +63,12 @@ class Execution:
         if not self.breach and self.run:
             if self._journal:
                 self._journal.finishing()
+            ending: list[Op] = []
             try:
                 with self._guard:
-                    self.run.finish()
+                    self.run.finish(ending.append)
             except Violation as violation:
-                self.breach = Breach.of(violation, None)
+                self.breach = Breach.of(violation, None, tuple(ending))
         return self.outcome()
 
     def outcome(self) -> Outcome:

@@ -153,6 +153,7 @@ class Resume(BaseOp, frozen=True, tag="resume"):
 
 class Clear(BaseOp, frozen=True, tag="clear"):
     new_weights: bool = False
+    preempt: bool = False  # For a scheduler.
 
 
 class Shutdown(BaseOp, frozen=True, tag="shutdown"):
@@ -173,6 +174,35 @@ class Deliver(BaseOp, frozen=True, tag="deliver"):
 
 class Damage(BaseOp, frozen=True, tag="damage"):
     how: Literal["corrupt", "truncate"] = "corrupt"
+
+
+class Submit(BaseOp, frozen=True, tag="submit"):
+    """Queue a request that will generate `output`, and then the stop token if it `stops`."""
+
+    request: str
+    prompt: PromptData
+    output: Tokens = (1,)
+    stops: bool = False
+    external: Count = 0  # Tokens that an outside store holds.
+
+
+class Schedule(BaseOp, frozen=True, tag="schedule"):
+    """Run steps of the scheduler's choosing. With `in_flight`, an abort can overtake the last."""
+
+    steps: Positive = 1
+    accepted: Count = 0
+    in_flight: bool = False
+
+
+class Abort(BaseOp, frozen=True, tag="abort"):
+    request: str
+
+
+class Load(BaseOp, frozen=True, tag="load"):
+    """End the load of a request's KV from the outside store."""
+
+    request: str
+    fails: bool = False
 
 
 class Repeat(BaseOp, frozen=True, tag="repeat"):
@@ -215,6 +245,10 @@ Op = (
     | Fault
     | Deliver
     | Damage
+    | Submit
+    | Schedule
+    | Abort
+    | Load
     | Repeat
 )
 

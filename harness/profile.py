@@ -1,6 +1,6 @@
 """What a target can do, and so which cases it can run and what a search of it must reach."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kvproof.harness import ops
@@ -18,6 +18,7 @@ CAPABILITY_OF_OP: dict[type, str] = {
     ops.Fault: "faults",
     ops.Deliver: "deliver",
     ops.Damage: "disk",
+    ops.Load: "loads",
 }
 
 
@@ -25,11 +26,16 @@ CAPABILITY_OF_OP: dict[type, str] = {
 class Profile:
     contracts: tuple[Contract, ...]
     rules: Rules
-    capabilities: frozenset[str]  # Of its Cache.
+    capabilities: Mapping[Contract, frozenset[str]]
+
+    def block_sizes(self, layout: tuple[str, ...]) -> tuple[int, ...]:
+        return ("state" in layout and self.rules.state_block_sizes) or self.rules.block_sizes
 
     def features(self) -> list[str]:
         """Name the count in `reached` that shows each optional feature of the Cache at work."""
-        rules, has = self.rules, self.capabilities
+        if "cache" not in self.contracts:
+            return []
+        rules, has = self.rules, self.capabilities["cache"]
         kinds = {kind for layout in rules.layouts for kind in layout}
         supported = {
             "scoped_hits": rules.scope_fields,
@@ -57,11 +63,14 @@ class Profile:
         return [
             name
             for name, is_supported in supported.items()
-            if is_supported and "cache" in self.contracts
+            if is_supported
         ]
 
     def must_reach(self) -> list[str]:
-        wanted = ["hits", "clears"]
+        wanted = ["hits", "clears", *self.rules.must_reach]
+        if "scheduler" in self.contracts:
+            wanted += ["finished", "preemptions", "aborts", "busy_clears", "batches"]
+            wanted += ["late_loads", "failed_loads"] if "loads" in self.capabilities["scheduler"] else []
         if "tree" in self.contracts:
             wanted += ["removals", "interruptions"]
         if "cache" in self.contracts:
@@ -72,14 +81,20 @@ class Profile:
 
     def skipped(self) -> list[str]:
         """Name each property, or part of one, that needs something which the target lacks."""
+        offered = {name for contract in self.contracts for name in _PROPERTIES_OF[contract]}
+        skipped = [
+            f"{name} (needs the {'Scheduler' if name == 'progress' else 'Cache'} contract)"
+            for name in (*_PROPERTIES_OF["cache"], "progress")
+            if name not in offered
+        ]
         if "cache" not in self.contracts:
-            return [f"{name} (needs the Cache contract)" for name in _CACHE_PROPERTIES]
+            return skipped
         needs = {
             "events (needs take_events and entries)": "events",
             "no-leak's counter check (needs counters)": "counters",
             "bounded's link check (needs links)": "links",
         }
-        return [name for name, capability in needs.items() if capability not in self.capabilities]
+        return skipped + [name for name, needed in needs.items() if needed not in self.capabilities["cache"]]
 
     def lacks(self, case: Case) -> list[str]:
         """Name what the case needs and the target does not offer."""
@@ -94,20 +109,21 @@ class Profile:
         rules = self.rules
         layout = tuple(group.kind for group in config.groups)
         needs = {
-            f"block size {config.block_size}": config.block_size not in rules.block_sizes,
+            f"block size {config.block_size}": config.block_size not in self.block_sizes(layout),
             f"{' and '.join(layout)} groups": contract != "tree" and layout not in rules.layouts,
             "sink tokens": any(group.sinks for group in config.groups) and not rules.sinks,
             "a host tier": config.host_blocks and "host" not in rules.lower_tiers,
             "a disk tier": config.disk_blocks and "disk" not in rules.lower_tiers,
             "partial reuse": config.partial_reuse and not rules.partial_reuse,
-            "events": config.events and "events" not in self.capabilities,
+            "events": config.events and "events" not in self.capabilities[contract],
         }
         return (name for name, is_lacking in needs.items() if is_lacking)
 
     def _op_lacks(self, op: ops.Op, case: Case) -> Iterator[str]:
         rules = self.rules
         capability = CAPABILITY_OF_OP.get(type(op))
-        if capability and capability not in self.capabilities:
+        capability = "loads" if getattr(op, "external", 0) else capability
+        if capability and capability not in self.capabilities[case.contract]:
             yield capability
         if isinstance(op, ops.Fault) and op.point not in rules.fault_points:
             yield f"the fault point {op.point}"
@@ -128,4 +144,8 @@ class Profile:
                 yield "short blocks"
 
 
-_CACHE_PROPERTIES = ("right-kv", "sole-writer", "no-leak", "reuses", "admits", "bounded", "events")
+_PROPERTIES_OF = {
+    "tree": (),
+    "cache": ("right-kv", "sole-writer", "no-leak", "reuses", "admits", "bounded", "events"),
+    "scheduler": ("right-kv", "sole-writer", "no-leak", "progress"),
+}

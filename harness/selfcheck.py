@@ -8,15 +8,15 @@ from kvproof.harness.cases import Case, Contract
 from kvproof.harness.errors import UsageError, Violation
 from kvproof.harness.executor import RUNS, Executor
 from kvproof.harness.journal import Journal
-from kvproof.harness.ops import Admit, Attach, Clear, Extend, Match, Op, PromptData, Release
+from kvproof.harness.ops import Admit, Attach, Clear, Extend, Match, Op, PromptData, Release, Schedule, Submit
 from kvproof.harness.profile import Profile
 from kvproof.harness.runs.cache import CacheRun
 from kvproof.harness.runs.calls import capabilities_of, methods_of
-from kvproof.reference.contracts import CAPABILITIES, Cache, Tree
+from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config, Counters, Group, Scope
 
-_PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache}
+_PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache, "scheduler": Scheduler}
 _MISTAKES = (
     "TypeError",
     "AttributeError",
@@ -32,20 +32,20 @@ def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
     target = executor.target
     contracts = tuple(contract for contract in RUNS if getattr(target, contract))
     if not contracts:
-        raise UsageError("the Target offers no contract: pass it cache=... or tree=...")
+        raise UsageError("the Target offers no contract: pass it cache=..., tree=... or scheduler=...")
     _check_rules(target.rules)
     groups = tuple(Group(kind, 64 if kind == "window" else 0) for kind in target.rules.layouts[0])
     size = next((size for size in target.rules.block_sizes if size > 1), 1)
     config = Config(size, 16 + target.rules.headroom_blocks, groups)
-    capabilities: frozenset[str] = frozenset()
+    capabilities: dict[Contract, frozenset[str]] = {}
     for contract in contracts:
         if journal:
             journal.begin(contract, config)
         instance = _build(executor, getattr(target, contract), config)
         _check_methods(instance, _PROTOCOLS[contract])
+        capabilities[contract] = capabilities_of(type(instance))  # type: ignore[arg-type]
         if contract == "cache":
-            capabilities = capabilities_of(type(instance))  # type: ignore[arg-type]
-            _check_capabilities(instance, capabilities, target.rules)
+            _check_capabilities(instance, capabilities[contract], target.rules)
             _check_first_request(executor, config, journal)
         _check_simple_case(executor, contract, config)
     return Profile(contracts, target.rules, capabilities)
@@ -148,6 +148,7 @@ def _check_simple_case(executor: Executor, contract: Contract, config: Config) -
     ops: dict[Contract, tuple[Op, ...]] = {
         "tree": (Attach(prompt), Match(prompt, partial=True), Clear()),
         "cache": (Admit("A", prompt), Extend("A", (2,)), Release("A")),
+        "scheduler": (Submit("A", prompt), Schedule()),
     }
     breach = executor.run(Case(contract, config, ops[contract])).breach
     if breach and breach.property == "no-crash" and breach.signature.startswith(_MISTAKES):

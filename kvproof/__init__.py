@@ -6,10 +6,11 @@ The names in `__all__` and in `kvproof.testing` are the public API. Every other 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kvproof.reference.contracts import Cache, Tree
+from kvproof.reference.contracts import Cache, Scheduler, Tree
 from kvproof.reference.target import Rules, Target
 from kvproof.reference.vocabulary import (
     NO_SLOT,
+    STOP_TOKEN,
     Cleared,
     Config,
     Copy,
@@ -19,10 +20,12 @@ from kvproof.reference.vocabulary import (
     Link,
     Marked,
     Media,
+    Plan,
     Prompt,
     Removed,
     Scope,
     Stored,
+    Work,
 )
 
 if TYPE_CHECKING:
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
 # The names that need torch are public too, but left out here so that `import *` works without it.
 __all__ = [
     "NO_SLOT",
+    "STOP_TOKEN",
     "BlockManager",
     "Cache",
     "Cleared",
@@ -48,13 +52,16 @@ __all__ = [
     "Marked",
     "Media",
     "MisuseError",
+    "Plan",
     "Prompt",
     "Removed",
     "Rules",
+    "Scheduler",
     "Scope",
     "Stored",
     "Target",
     "Tree",
+    "Work",
 ]
 
 _IMPORTED_ON_USE = {

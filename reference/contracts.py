@@ -9,6 +9,7 @@ from kvproof.reference.vocabulary import (
     Entry,
     Event,
     Link,
+    Plan,
     Prompt,
     Scope,
     Snapshot,
@@ -72,6 +73,26 @@ class Cache(Protocol):
 
     def clear(self) -> bool:
         """Forget everything reusable. Return False to refuse, which only a busy cache may do."""
+
+
+@runtime_checkable
+class Scheduler(Protocol):
+    """An engine's own scheduler, over its own cache. The harness is only the model."""
+
+    def submit(self, request: str, prompt: Prompt, max_tokens: int) -> bool:
+        """Queue a request, or return False if it could never fit. One that is queued must end."""
+
+    def schedule(self) -> Plan:
+        """Plan the next step."""
+
+    def complete(self, sampled: Mapping[str, Sequence[int]]) -> Iterable[str]:
+        """Take the tokens from the oldest step in flight, and return the requests that ended."""
+
+    def abort(self, request: str) -> None:
+        """End a request. This alone may be called while any step is in flight."""
+
+    def clear(self, preempt: bool) -> bool:
+        """Forget everything reusable, first preempting all if asked. Return False to refuse."""
 
 
 # Optional capabilities. The harness looks for their methods on the target.
@@ -174,6 +195,15 @@ class HasDisk(Protocol):
 
 
 @runtime_checkable
+class Loads(Protocol):
+    def offer(self, request: str, tokens: int) -> None:
+        """Before `submit`, say that an outside store holds this many of the request's tokens."""
+
+    def finish_load(self, request: str, succeeded: bool) -> None:
+        """Report the end of a load that a plan began."""
+
+
+@runtime_checkable
 class Reports(Protocol):
     def statistics(self) -> Mapping[str, int]:
         """Return running totals of what only the target can see, to count as reached."""
@@ -199,6 +229,7 @@ CAPABILITIES: Mapping[str, type] = {
     "tensors": HoldsTensors,
     "deliver": DelaysCopies,
     "disk": HasDisk,
+    "loads": Loads,
     "statistics": Reports,
     "shutdown": ShutsDown,
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kvproof.reference.contracts import Cache, Tree
+from kvproof.reference.contracts import Cache, Scheduler, Tree
 from kvproof.reference.vocabulary import Config, GroupKind, Tier
 
 
@@ -19,6 +19,7 @@ class Rules:
     priorities: bool = False
     token_max: int = 2**31 - 1
     block_sizes: tuple[int, ...] = (1, 2, 3, 4)
+    state_block_sizes: tuple[int, ...] | None = None  # If a state group allows only some.
     layouts: tuple[tuple[GroupKind, ...], ...] = (("full",),)
     sinks: bool = False
     lower_tiers: tuple[Tier, ...] = ()
@@ -26,10 +27,12 @@ class Rules:
     chunked_prefill: bool = True
     fault_points: tuple[str, ...] = ()
     options: Mapping[str, tuple[bool | int | str, ...]] = field(default_factory=dict)
+    must_reach: tuple[str, ...] = ()  # Further counts in `reached` that a pass needs.
 
     # Which calls its scheduler can make.
     abandons: bool = False  # Release a request between its admission and its step.
     clears_while_busy: bool = False
+    aligns_state_chunks: bool = False  # With states, a chunk that starts mid-block ends with it.
 
     # What it promises.
     exact: bool = False  # With one full group on one tier, it does just what the spec does.
@@ -38,8 +41,9 @@ class Rules:
     publishes_at: Literal["commit", "release"] = "commit"
     keeps_windows: bool = False  # Blocks that slid out of a window stay reusable.
     keeps_states: bool = False  # The last block boundary of each step keeps its state.
-    frees_window_late: bool = False  # At the request's next step, not at its commit.
+    frees_windows_at: Literal["commit", "next step", "release"] = "commit"
     shared_pool: bool = False  # All groups draw on one pool, with one range of slots.
+    keeps_slots: bool = False  # A scheduler never moves the slots of a request that is running.
     headroom_blocks: int = 0
     states_per_request: int = 3
     references_per_token: int = 100  # Bounds an idle cache's growth, per token of capacity.
@@ -55,5 +59,6 @@ class Target:
 
     cache: Callable[[Config], Cache] | None = None
     tree: Callable[[Config], Tree] | None = None
+    scheduler: Callable[[Config], Scheduler] | None = None
     rules: Rules = Rules()
     versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.

@@ -10,6 +10,9 @@ Tier = Literal["device", "host", "disk"]
 NO_SLOT = -1
 """Stands for a position that has no storage, such as one behind a window."""
 
+STOP_TOKEN = 100
+"""Under the Scheduler contract, a request ends when the model samples this token."""
+
 
 class Scope(NamedTuple):
     """The namespace of reuse. Requests share KV only if every field is equal."""
@@ -145,6 +148,31 @@ class Copy(NamedTuple):
     target_tier: Tier = "device"
 
 
+@dataclass(frozen=True, slots=True)
+class Work:
+    """One request's part in a step: `count` positions, of which the last `drafts` are drafts."""
+
+    request: str
+    start: int | None  # None if only the model can know: where the accepted drafts ended.
+    count: int
+    slots: Sequence[Sequence[int]]  # By group, as `Cache.slots` gives them.
+    samples: bool = True  # False for a chunk that does not end the prompt.
+    drafts: int = 0
+    pads: bool = False  # The drafts only fill out the batch, and none can be accepted.
+    tokens: Sequence[int] | None = None  # All that it knows, when it starts or starts again.
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a scheduler has decided for one step."""
+
+    work: Sequence[Work] = ()
+    preempted: Sequence[str] = ()  # Since the last plan.
+    copies: Sequence[Copy] = ()
+    loads: Sequence[Work] = ()  # Positions to fill from outside, which may take many steps.
+    overlaps: bool = False  # The next step is scheduled before this one completes.
+
+
 class Entry(NamedTuple):
     """One reusable block, as a cache-aware router knows it."""
 
@@ -155,7 +183,10 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """A block became reusable. `parent` is the key of the block before it."""
+    """A block became reusable. `parent` is the key of the block before it.
+
+    With no `tokens`, the event says nothing of the block's contents or its parent.
+    """
 
     entry: Entry
     parent: bytes | int | None

@@ -90,6 +90,17 @@ class Model:
             for reader in batch if group.kind != "state" else ():
                 self._read(index, reader, positions_read(group, reader.start, reader.end))
 
+    def load(self, reader: Reader, others: Sequence[Reader], succeeded: bool) -> None:
+        """Fill the reader's slots from outside. A load that fails leaves rubbish in them."""
+        for index in range(len(self._groups)):
+            slots, span = reader.slots[index], range(reader.start, reader.end)
+            writes = {slots[at]: (reader.prefixes[at] + index, reader) for at in span if slots[at] >= 0}
+            for group in range(len(self._groups)) if self._shared_pool else (index,):
+                for other in others:
+                    self._check_sole_writer(group, other, writes)
+            self._authors.update((value, reader.name) for value, _ in writes.values())
+            self.memory.write(index, list(writes), [w[0] if succeeded else 0 for w in writes.values()])
+
     def still_read(self, index: int, reader: Reader) -> list[range]:
         """Return the positions that the reader needs once this step has written."""
         group = self._groups[index]

@@ -39,6 +39,9 @@ class Router:
         key = event.entry.key
         if event.parent == key:
             raise _violation("names a block as its own parent", event.entry)
+        self._held[event.entry] += 1
+        if not event.tokens:
+            return
         if self._blocks.setdefault(key, (event.parent, event.tokens)) != (
             event.parent,
             event.tokens,
@@ -49,7 +52,6 @@ class Router:
             path = self._paths[key] = self._paths[event.parent] + event.tokens
             if not any(tuple(tokens[: len(path)]) == path for tokens in sequences):
                 raise _violation("stores a prefix that no request had", event.entry)
-        self._held[event.entry] += 1
 
 
 def _violation(flaw: str, entry: Entry) -> Violation:

@@ -37,10 +37,10 @@ def sometimes(choose: Choose, allowed: object, one_in: int = 2) -> bool:
 
 def draw_config(choose: Choose, profile: Profile, contract: Contract) -> Config:
     rules = profile.rules
-    size = pick(choose, rules.block_sizes)
     if contract == "tree":
-        return Config(size, 1)
+        return Config(pick(choose, rules.block_sizes), 1)
     layout = pick(choose, rules.layouts) if choose(3) else rules.layouts[0]
+    size = pick(choose, profile.block_sizes(layout))
     has_tiers = sometimes(choose, rules.lower_tiers)
     lower = {tier: pick(choose, (2, 4, 8, 0)) for tier in rules.lower_tiers if has_tiers}
     # Most pools are small enough to evict. The large one is where hits are owed.
@@ -52,7 +52,7 @@ def draw_config(choose: Choose, profile: Profile, contract: Contract) -> Config:
         lower.get("host", 0),
         lower.get("disk", 0),
         partial_reuse=sometimes(choose, rules.partial_reuse),
-        events=sometimes(choose, "events" in profile.capabilities, 3),
+        events=sometimes(choose, "events" in profile.capabilities[contract], 3),
         options={name: pick(choose, values) for name, values in rules.options.items()},
     )
 

@@ -73,7 +73,7 @@ def _cache_space(profile: Profile) -> tuple[Config, list[Op], str]:
             for p in paths
             for batched in (False, True)
         ]
-        alphabet += [ops.Fork(name, other)] if "fork" in profile.capabilities else []
+        alphabet += [ops.Fork(name, other)] if "fork" in profile.capabilities["cache"] else []
     alphabet += [
         ops.Fault(point) for point in rules.fault_points if point not in ("disk", "listener")
     ]

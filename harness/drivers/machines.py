@@ -24,7 +24,7 @@ from kvproof.harness.executor import Execution, Executor
 from kvproof.harness.ops import name_of
 from kvproof.harness.profile import Profile
 
-_EXAMPLES_PER_ROUND = {"tree": 20, "cache": 100}
+_EXAMPLES_PER_ROUND = {"tree": 20, "cache": 100, "scheduler": 50}
 
 
 class _Found(BaseException):
@@ -56,7 +56,7 @@ class Machine(RuleBasedStateMachine):
             self.contract, draw_config(choose, self.profile, self.contract)
         )
         if self.execution.run:
-            self.moves = Moves(choose, self.profile, self.execution.run)
+            self.moves = Moves(choose, self.profile, self.contract, self.execution.run)
 
     def can(self, kind: Kind) -> bool:
         return self.moves is not None and kind in self.moves.kinds and self.moves.is_possible(kind)

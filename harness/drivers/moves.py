@@ -1,15 +1,17 @@
 """Draw the next op for a run. It knows the contracts, and nothing about any particular bug."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import count
 from string import ascii_uppercase
 
 from kvproof.harness import ops
+from kvproof.harness.cases import Contract
 from kvproof.harness.drivers.draws import Choose, Palette, pick, sometimes
 from kvproof.harness.executor import Run
 from kvproof.harness.ops import BaseOp, Op, PromptData, ScopeData
 from kvproof.harness.profile import CAPABILITY_OF_OP, Profile
 from kvproof.harness.runs.cache import CacheRun
+from kvproof.harness.runs.scheduler import SchedulerRun
 from kvproof.harness.runs.tree import TreeRun
 
 Kind = type[BaseOp]
@@ -38,7 +40,14 @@ CACHE_OPS: dict[Kind, tuple[int, int]] = {
     ops.Damage: (1, 1),
     ops.Shutdown: (1, 1),
 }
-OPS = {"tree": TREE_OPS, "cache": CACHE_OPS}
+SCHEDULER_OPS: dict[Kind, tuple[int, int]] = {
+    ops.Submit: (8, 4),
+    ops.Schedule: (10, 4),
+    ops.Abort: (2, 2),
+    ops.Clear: (1, 2),
+    ops.Load: (6, 2),
+}
+OPS = {"tree": TREE_OPS, "cache": CACHE_OPS, "scheduler": SCHEDULER_OPS}
 _LIVE_MAX = 4
 
 
@@ -50,17 +59,17 @@ def request_names() -> Iterator[str]:
 class Moves:
     """One case's own subset of ops and features."""
 
-    def __init__(self, choose: Choose, profile: Profile, run: Run) -> None:
+    def __init__(self, choose: Choose, profile: Profile, contract: Contract, run: Run) -> None:
+        self._capabilities = profile.capabilities[contract]
         self._profile = profile
         self._run = run
         self._palette = Palette.draw(choose, profile, run.config)
         self._chunks = sometimes(choose, profile.rules.chunked_prefill)
         self._names = request_names()
         self._drawn = 0
-        table = TREE_OPS if isinstance(run, TreeRun) else CACHE_OPS
         self.kinds = [
             kind
-            for kind, (weight, chance) in table.items()
+            for kind, (weight, chance) in OPS[contract].items()
             if self._is_supported(kind) and (chance == 4 or choose(4) >= 4 - chance)
             for _ in range(weight)
         ]
@@ -78,6 +87,9 @@ class Moves:
         run = self._run
         if isinstance(run, TreeRun):
             return kind is not ops.Remove or bool(run.history)
+        if isinstance(run, SchedulerRun):
+            possible: dict[Kind, object] = {ops.Submit: len(run.live) <= _LIVE_MAX, ops.Load: run.loads}
+            return bool(possible.get(kind, run.live or kind is ops.Clear))
         if run.is_shut_down:
             return False
         if kind is ops.Admit:
@@ -94,6 +106,8 @@ class Moves:
         self._drawn += 1
         if isinstance(self._run, TreeRun):
             return self._tree_op(choose, kind, self._run)
+        if isinstance(self._run, SchedulerRun):
+            return self._scheduler_op(choose, kind, self._run)
         return self._cache_op(choose, kind, self._run)
 
     def _is_supported(self, kind: Kind) -> bool:
@@ -104,7 +118,7 @@ class Moves:
             ops.Fault: profile.rules.fault_points,
         }
         capability = CAPABILITY_OF_OP.get(kind)
-        return (not capability or capability in profile.capabilities) and bool(
+        return (not capability or capability in self._capabilities) and bool(
             needs.get(kind, True)
         )
 
@@ -150,7 +164,7 @@ class Moves:
         if kind is ops.Admit:
             prompt = palette.prompt(choose, run.history)
             return ops.Admit(
-                self._new_name(run), prompt, self._budget(choose), self._batched(choose)
+                self._new_name(run.live), prompt, self._budget(choose), self._batched(choose)
             )
         if kind is ops.Clear:
             return ops.Clear(new_weights=bool(choose(2)))
@@ -176,12 +190,26 @@ class Moves:
                 request, token, drafts, choose(len(drafts) + 1), self._batched(choose)
             )
         if kind is ops.Fork:
-            return ops.Fork(request, self._new_name(run))
+            return ops.Fork(request, self._new_name(run.live))
         assert issubclass(kind, ops.Release | ops.Preempt | ops.Suspend | ops.Resume)
         return kind(request)
 
-    def _new_name(self, run: CacheRun) -> str:
-        return next(name for name in self._names if name not in run.live)
+    def _scheduler_op(self, choose: Choose, kind: Kind, run: SchedulerRun) -> Op:
+        if kind is ops.Submit:
+            prompt = self._palette.prompt(choose, run.history)
+            output = self._palette.tokens(choose, 2 * self._palette.block_size + 2)
+            external = choose(len(prompt.tokens) + 1) if sometimes(choose, ops.Load in self.kinds) else 0
+            return ops.Submit(self._new_name(run.submitted), prompt, output, bool(choose(2)), external)
+        if kind is ops.Schedule:
+            return ops.Schedule(pick(choose, (1, 1, 2, 4)), choose(3), sometimes(choose, ops.Abort in self.kinds))
+        if kind is ops.Clear:
+            return ops.Clear(bool(choose(2)), preempt=bool(choose(2)))
+        if kind is ops.Load:
+            return ops.Load(pick(choose, list(run.loads)), fails=sometimes(choose, True, 3))
+        return ops.Abort(pick(choose, list(run.live)))
+
+    def _new_name(self, taken: Container[str]) -> str:
+        return next(name for name in self._names if name not in taken)
 
     def _budget(self, choose: Choose) -> int | None:
         return 1 + choose(2 * self._palette.block_size) if sometimes(choose, self._chunks) else None

@@ -12,6 +12,7 @@ from kvproof.harness.executor import Executor
 from kvproof.harness.profile import Profile
 
 _LENGTHS = (8, 16, 32, 48)
+_SHARES = {"tree": 1, "cache": 5, "scheduler": 2}
 _KEPT_MAX = 500
 _KEPT_OPS_MAX = 80
 _CASES_PER_SWEEP = 400
@@ -19,7 +20,7 @@ _CASES_PER_SWEEP = 400
 
 def contract_weights(profile: Profile) -> list[Contract]:
     """A tree has far fewer behaviours than a cache, so it gets fewer of the cases."""
-    return [c for c in profile.contracts for _ in range(1 if c == "tree" else 5)]
+    return [contract for contract in profile.contracts for _ in range(_SHARES[contract])]
 
 
 def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
@@ -58,7 +59,7 @@ def _extend(executor: Executor, profile: Profile, start: Case, choose: Choose) -
         for op in start.ops:
             execution.apply(op)
         if execution.run:
-            moves = Moves(choose, profile, execution.run)
+            moves = Moves(choose, profile, start.contract, execution.run)
             for _ in range(pick(choose, _LENGTHS)):
                 drawn = None if execution.breach else moves.draw(choose)
                 if drawn is None:

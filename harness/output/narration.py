@@ -9,7 +9,6 @@ from kvproof.harness.fingerprints import describe_symbols
 from kvproof.harness.ops import Op, PromptData, ScopeData, name_of
 from kvproof.reference.vocabulary import Group
 
-ENDING = "end of the case: release every request, fill the cache once, clear it and shut it down"
 
 
 def describe_config(case: Case) -> str:
@@ -61,7 +60,15 @@ def describe_op(op: Op) -> str:
         case ops.Preempt():
             return f"preempt {op.request}, admit it again{step}"
         case ops.Clear():
-            return "clear, and load new weights" if op.new_weights else "clear"
+            return f"{'preempt all and ' * op.preempt}clear{', and load new weights' * op.new_weights}"
+        case ops.Submit():
+            outside = f", with {op.external} tokens in the outside store" if op.external else ""
+            return f"submit {op.request}: {_prompt(op.prompt)}, to generate {describe_symbols(op.output)}{' and stop' * op.stops}{outside}"
+        case ops.Schedule():
+            drafts = f", accepting up to {op.accepted} drafts" if op.accepted else ""
+            return f"run {op.steps} step{'s' * (op.steps > 1)}{drafts}{', the last still in flight' * op.in_flight}"
+        case ops.Load():
+            return f"{'fail' if op.fails else 'finish'} the load of {op.request}"
         case ops.Fault():
             return f"make {op.point} fail {'from' if op.lasting else 'on'} its use number {op.after + 1}"
         case ops.Deliver():
@@ -83,5 +90,4 @@ def describe_steps(case: Case, notes: Sequence[str], breach: Breach | None) -> l
         f"{describe_op(op)}{f' ({note})' if note else ''}"
         for op, note in zip(case.ops, notes, strict=False)
     ]
-    at_end = breach is not None and breach.op_index is None and case.contract != "tree"
-    return [*steps, ENDING] if at_end else steps
+    return steps + [f"{describe_op(op)} (as every case ends)" for op in (breach.ending if breach else ())]

@@ -41,24 +41,29 @@ class CacheRun:
             self._books.check(name_of(op), cleared=isinstance(op, ops.Clear) and note != REFUSED)
         return note
 
-    def finish(self) -> None:
+    def finish(self, doing: Callable[[Op], None]) -> None:
         """Release everything, and see that the whole capacity is there to be had again."""
         if self.is_shut_down:
             return
-        self.stepper.step()
+        if self.stepper.batch:
+            doing(ops.Step())
+            self.stepper.step()
         self._books.count_reached()
         reached = self.reached.copy()
         self._books.check_structure()
         for request in list(self.live.values()):
+            doing(ops.Release(request.name))
             self.stepper.release(request)
         self._books.check("release")
         self._books.check_idle()
         self.calls.failpoints.paused = True
-        self._fill()
+        self._fill(doing)
         self.calls.failpoints.paused = False
+        doing(ops.Clear())
         self._clear(new_weights=False)
         self._books.check("clear", cleared=True)
         if "shutdown" in self.calls.has:
+            doing(ops.Shutdown())
             self.calls.call("shutdown")
         self.reached = reached  # What every case does by rote says nothing about the search.
 
@@ -203,9 +208,9 @@ class CacheRun:
         self._run_alone(name, prompt.spliced(late, late + 1, (_UNUSED_TOKEN,)), None)
         self.reached["repeats"] += 1
 
-    def _run_alone(self, name: str, prompt: PromptData, budget: int | None) -> bool:
+    def _run_alone(self, name: str, prompt: PromptData, budget: int | None) -> None:
         if self.stepper.admit(name, prompt, budget) is None:
-            return False
+            return
         request = self.live[name]
         while self.stepper.batch:
             is_last = request.end == len(prompt.tokens)
@@ -213,17 +218,23 @@ class CacheRun:
             if not is_last:
                 self.stepper.extend(request, 0, budget)
         self.stepper.release(request)
-        return True
 
-    def _fill(self) -> None:
-        length = self.stepper.promises.longest_prompt()
-        self.stepper.promises.are_void = "counters" not in self.calls.has  # Else `admits` speaks.
-        if length and not self._run_alone(
-            "kvproof's probe", PromptData((_UNUSED_TOKEN,) * length), None
-        ):
+    def _fill(self, doing: Callable[[Op], None]) -> None:
+        stepper = self.stepper
+        length = stepper.promises.longest_prompt()
+        if not length:
+            return
+        probe = ops.Admit("Z", PromptData((_UNUSED_TOKEN,) * length))
+        # If counters have just shown that nothing leaked, a refusal is for `admits` to report.
+        stepper.promises.are_void = "counters" not in self.calls.has
+        doing(probe)
+        if stepper.admit(probe.request, probe.prompt, None) is None:
             message = f"with every request released, a prompt of {length} tokens no longer fits"
             raise Violation("no-leak", "capacity is lost", message)
-        self.stepper.promises.are_void = True
+        stepper.step()
+        doing(ops.Release(probe.request))
+        stepper.release(self.live[probe.request])
+        self._books.check("release")
 
     def _unused_name(self) -> str:
         return "R" + "'" * max(map(len, self.live), default=0)

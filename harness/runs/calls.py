@@ -1,4 +1,4 @@
-"""Make guarded calls on a Cache, check the types of their results, and mirror them on the spec."""
+"""Make guarded calls on a target, check the types of their results, and mirror them on the spec."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from kvproof.harness.guard import Guard, is_injected
 from kvproof.harness.ops import PromptData
 from kvproof.harness.runs.faults import Failpoints
 from kvproof.reference.cache import SpecCache
-from kvproof.reference.contracts import CAPABILITIES, Cache
+from kvproof.reference.contracts import CAPABILITIES
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
@@ -33,7 +33,7 @@ def capabilities_of(cache_type: type) -> frozenset[str]:
 
 class Calls:
     def __init__(
-        self, build: Callable[[Config], Cache], rules: Rules, config: Config, guard: Guard
+        self, build: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
     ) -> None:
         self._build = build
         self._rules = rules
@@ -47,7 +47,7 @@ class Calls:
             self.call("set_failpoint", self.failpoints)
         self.restart_spec()
 
-    def build(self) -> Cache:
+    def build(self) -> object:
         return self._guard.call("the constructor", self._build, self._config)
 
     def restart_spec(self) -> None:

@@ -39,6 +39,7 @@ class Stepper:
         self._config = config
         self._reached = reached
         self._faults_seen = 0
+        self._aligns_chunks = rules.aligns_state_chunks and any(g.kind == "state" for g in config.groups)
 
     def admit(self, name: str, prompt: PromptData, budget: int | None) -> int | None:
         fingerprints, length = self.model.fingerprints, len(prompt.tokens)
@@ -64,6 +65,8 @@ class Stepper:
         if request.end == len(request.tokens):
             self._append(request, (token,))
         end = min(len(request.tokens), request.end + (budget or len(request.tokens)))
+        if self._aligns_chunks and request.end % self._config.block_size:
+            end = min(end, request.end + -request.end % self._config.block_size)
         self._begin_step()
         granted = self._calls.grow("extend", request.name, request.tokens[request.end : end])
         self.notice_faults()
@@ -133,9 +136,11 @@ class Stepper:
     def _refused(self, call: str, request: Request, wanted: Span) -> None:
         self._reached["refusals"] += 1
         if not self.batch:
-            late = self._rules.frees_window_late
+            frees = self._rules.frees_windows_at
             others = [r for r in self.live.values() if r is not request and not r.suspended]
-            spans = [(r.last_start if late else r.start, r.end) for r in others]
+            spans = [(r.start if frees == "commit" else r.last_start, r.end) for r in others]
+            if frees == "release":
+                wanted, *spans = [(0, end) for _, end in (wanted, *spans)]
             self.promises.check_refusal(call, request.name, wanted, spans)
 
     def _check_slot_mapping(self) -> None:

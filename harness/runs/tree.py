@@ -49,7 +49,7 @@ class TreeRun:
             check_snapshot(found, self.contents, name_of(op))
         return note
 
-    def finish(self) -> None:
+    def finish(self, doing: Callable[[Op], None]) -> None:
         """Every op was compared in full, so nothing is left to check."""
 
     def _dispatch(self, op: Op) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from kvproof.reference.target import Rules, Target
 from kvproof.reference.vocabulary import Scope
 from kvproof.targets.plain.cache import PlainCache
+from kvproof.targets.plain.scheduler import PlainScheduler
 from kvproof.targets.plain.tree import PlainTree
 
 RULES = Rules(
@@ -30,4 +31,4 @@ def missing() -> None:
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
-    return Target(cache=PlainCache, tree=PlainTree, rules=RULES)
+    return Target(cache=PlainCache, tree=PlainTree, scheduler=PlainScheduler, rules=RULES)

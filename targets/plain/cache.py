@@ -65,23 +65,26 @@ class PlainCache:
         new.path = self.look_up(new)
         new.computed = new.reserved = len(new.path) * self.size
         self.loading = self.host_hits(new)
-        source, part = (None, 0) if self.loading else self.partial_hit(new)
-        hit = new.computed + len(self.loading) * self.size + part
-        end = min(len(new.symbols), hit + budget)
         found = [self.hit_table(new.path, index) for index in range(len(self.groups))]
         unread = sum(not block.readers for table in found for block in table.values())
+        # The source of a partial hit is pinned while its copy is allocated, which takes room too.
+        may_copy = self.has_room(unread + self.missing(new, len(new.symbols)) + len(self.groups))
+        source, part = self.partial_hit(new) if may_copy and not self.loading else (None, 0)
+        hit = new.computed + len(self.loading) * self.size + part
+        end = min(len(new.symbols), hit + budget)
         if not self.has_room(unread + self.missing(new, end)):
             self.refuse(found)
             return None
-        sources = dict(source.values) if source else {}
+        sources = [self.pool.acquire(block) for block in source.values.values()] if source else []
         self.take(new, found, end)
         for index, key in enumerate(self.loading, len(new.path)):
             target = new.tables[0][index].number * self.size
             self.copies.append(
                 Copy(self.host.stored[key] * self.size, target, self.size, 0, "host")
             )
-        for group, block in sources.items():
-            self.copy_on_write(block, new.tables[group][len(new.path)])
+        for block in sources:
+            self.copy_on_write(block, new.tables[block.group][len(new.path)])
+            self.pool.let_go(block)
         new.computed = hit
         self.requests[request] = new
         return hit
@@ -300,9 +303,9 @@ class PlainCache:
         self.announce(Removed(Entry(node.number, group)))
 
     def offload(self, victim: Block) -> None:
-        node = victim.node
+        node = victim.node if self.host.capacity else None
         prefix: Symbols = ()
-        while self.host.capacity and node and node.parent:
+        while node and node.parent:
             node, prefix = node.parent, node.content + prefix
         target = self.host.store(self.host_key(node.key, prefix), self.loading) if node else None
         if target is not None:

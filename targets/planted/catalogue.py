@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from kvproof.reference.target import Rules, Target
+from kvproof.targets.plain.scheduler import PlainScheduler
 from kvproof.targets.plain.tree import PlainTree
 
 T = TypeVar("T", bound=type)
@@ -18,6 +19,8 @@ class Bug(NamedTuple):
     def target(self, rules: Rules) -> Target:
         if issubclass(self.factory, PlainTree):
             return Target(tree=self.factory, rules=rules)
+        if issubclass(self.factory, PlainScheduler):
+            return Target(scheduler=self.factory, rules=rules)
         return Target(cache=self.factory, rules=rules)
 
 

@@ -1,0 +1,40 @@
+"""What is particular to vLLM 0.16."""
+
+from typing import Any
+
+import torch
+import torch._inductor.compile_fx  # vLLM 0.16 patches this module, and expects it to be loaded.
+from vllm.v1 import kv_cache_interface as specs
+from vllm.v1.core.kv_cache_manager import KVCacheManager
+
+from kvproof.reference.vocabulary import Config, Group
+
+LAYOUTS = (("full",), ("window",), ("full", "window"), ("full", "state"))
+OPTIONS: dict[str, tuple[str, ...]] = {}
+REQUEST_ARGUMENTS = {"eos_token_id": None}
+EVENTS_NAME_GROUPS = False
+
+
+def _spec(group: Group, size: int) -> Any:
+    shape = {"block_size": size, "num_kv_heads": 1, "head_size": 1, "dtype": torch.float16}
+    if group.kind == "state":
+        return specs.MambaSpec(size, ((1,),), (torch.float16,), mamba_cache_mode="align")
+    if group.kind == "window":
+        return specs.SlidingWindowSpec(**shape, sliding_window=group.window)
+    return specs.FullAttentionSpec(**shape)
+
+
+def build_manager(config: Config, max_model_len: int) -> Any:
+    size = config.block_size
+    groups = [specs.KVCacheGroupSpec([f"layer{i}"], _spec(g, size)) for i, g in enumerate(config.groups)]
+    cache_config = specs.KVCacheConfig(sum(config.capacities) + 1, [], groups)
+    return KVCacheManager(cache_config, max_model_len, size, enable_kv_cache_events=config.events)
+
+
+def begin_step(manager: Any) -> None:
+    """This release's manager does not know of steps."""
+
+
+def look_up(manager: Any, request: Any) -> tuple[Any, int]:
+    blocks, hit = manager.get_computed_blocks(request)
+    return blocks, hit

@@ -1,0 +1,61 @@
+"""What is particular to vLLM 0.35."""
+
+from typing import Any
+
+import torch
+from vllm.v1.core import single_type_kv_cache_manager as managers
+from vllm.v1.core.kv_cache_manager import KVCacheManager
+from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGroup, MambaSpec
+
+from kvproof.reference.vocabulary import Config, Group
+
+LAYOUTS = (
+    ("full",),
+    ("window",),
+    ("state",),
+    ("full", "window"),
+    ("full", "state"),
+    ("full", "window", "window"),
+    ("full", "window", "state"),
+)
+OPTIONS = {"retention": ("default", "all")}
+REQUEST_ARGUMENTS: dict[str, object] = {}
+EVENTS_NAME_GROUPS = True
+
+
+def _group(index: int, group: Group, size: int) -> Any:
+    spec = AttentionSpec(block_size=size, num_kv_heads=1, head_size=1, dtype=torch.float16)
+    if group.kind == "state":
+        spec = MambaSpec(block_size=size, shapes=((1,),), dtypes=(torch.float16,))
+        policy = managers.MambaManager.config(enable_prefix_caching=True)
+    elif group.kind == "window":
+        policy = managers.SlidingWindowManager.config(sliding_window=group.window)
+    else:
+        policy = managers.FullAttentionManager.config()
+    return KVCacheGroup({f"layer{index}": spec}, policy, size)
+
+
+def cache_config(config: Config) -> Any:
+    return KVCacheConfig(
+        num_blocks=sum(config.capacities) + 1,  # Block 0 is the null block.
+        kv_cache_tensors=[],
+        kv_cache_groups=[_group(i, group, config.block_size) for i, group in enumerate(config.groups)],
+        prefix_cache_retention_interval=None if config.options.get("retention") == "all" else 0,
+    )
+
+
+def build_manager(config: Config, max_model_len: int) -> Any:
+    size = config.block_size
+    return KVCacheManager(cache_config(config), max_model_len, size, size, enable_kv_cache_events=config.events)
+
+
+def begin_step(manager: Any) -> None:
+    manager.new_step_starts()
+    # The scheduler drains these at every step.
+    manager.take_boundary_state_offloads()
+    manager.take_new_block_ids()
+
+
+def look_up(manager: Any, request: Any) -> tuple[Any, int]:
+    blocks, hit, request.shared_prefix_boundary = manager.get_computed_blocks(request)
+    return blocks, hit

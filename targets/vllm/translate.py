@@ -1,0 +1,98 @@
+"""Between kvproof's vocabulary and vLLM's requests, blocks and events."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from vllm.distributed.kv_events import BlockRemoved, BlockStored
+from vllm.lora.request import LoRARequest
+from vllm.multimodal.inputs import MultiModalFeatureSpec, PlaceholderRange
+from vllm.sampling_params import SamplingParams
+from vllm.utils.hashing import sha256
+from vllm.v1.core import kv_cache_utils
+from vllm.v1.request import Request
+
+from kvproof.reference.vocabulary import (
+    NO_SLOT,
+    STOP_TOKEN,
+    Cleared,
+    Counters,
+    Entry,
+    Event,
+    Group,
+    Prompt,
+    Removed,
+    Stored,
+)
+
+kv_cache_utils.init_none_hash(sha256)
+
+
+@cache
+def _sampling(max_tokens: int) -> Any:
+    return SamplingParams(max_tokens=max_tokens, stop_token_ids=[STOP_TOKEN])
+
+
+def make_request(name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object) -> Any:
+    scope, lora = prompt.scope, None
+    if scope.lora is not None:
+        path = f"/adapters/{scope.lora_weights or ''}"
+        lora = LoRARequest(scope.lora, 1 + zlib.crc32(ascii((scope.lora, path)).encode()), path)
+    media = [
+        MultiModalFeatureSpec(None, "image", item.digest, PlaceholderRange(item.offset, item.length))
+        for item in prompt.media
+    ]
+    tokens: Any = prompt.tokens
+    return Request(
+        name,
+        tokens if isinstance(tokens, list) else tokens.tolist(),
+        _sampling(max_tokens),
+        None,
+        mm_features=media or None,
+        lora_request=lora,
+        cache_salt=scope.salt,
+        priority=-prompt.priority,  # In vLLM the lower number goes first.
+        block_hasher=kv_cache_utils.get_request_block_hasher(block_size, sha256),
+        **extra,
+    )
+
+
+def slots_of(blocks: Sequence[int], group: Group, size: int, start: int, end: int) -> list[int]:
+    """Follow the model runner, which keeps a state in the block where its last token falls."""
+    if group.kind != "state":
+        return [block * size + i if block else NO_SLOT for block in blocks for i in range(size)]
+    slots = [NO_SLOT] * end
+    for position in (start - 1, end - 1):
+        if 0 <= position // size < len(blocks) and blocks[position // size]:
+            slots[position] = blocks[position // size] * size
+    return slots
+
+
+def counters_of(pool: Any) -> dict[str, Counters]:
+    """vLLM's free count takes in cached blocks. The count in use is made apart from it."""
+    in_use = sum([block.ref_cnt > 0 for block in pool.blocks[1:]])
+    return {"device": Counters(pool.num_gpu_blocks - 1, pool.get_num_free_blocks(), in_use)}
+
+
+def entries_of(pool: Any, with_groups: bool) -> Iterator[Entry]:
+    for block in pool.blocks:
+        if block.block_hash is not None:
+            key = kv_cache_utils.maybe_convert_block_hash(kv_cache_utils.get_block_hash(block.block_hash))
+            yield Entry(key, kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0)
+
+
+def events_of(event: Any) -> list[Event]:
+    group = getattr(event, "group_idx", 0)
+    if isinstance(event, BlockRemoved):
+        return [Removed(Entry(key, group)) for key in event.block_hashes]
+    if not isinstance(event, BlockStored):
+        return [Cleared()]
+    size, parents = event.block_size, [event.parent_block_hash, *event.block_hashes]
+    if len(event.token_ids) != size * len(event.block_hashes):
+        # Blocks that were left out leave no way to tell which tokens and parent go with a key.
+        return [Stored(Entry(key, group), None, ()) for key in event.block_hashes]
+    return [
+        Stored(Entry(key, group), parents[i], tuple(event.token_ids[i * size : (i + 1) * size]))
+        for i, key in enumerate(event.block_hashes)
+    ]
