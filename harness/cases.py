@@ -33,7 +33,9 @@ class Breach(Struct, frozen=True, omit_defaults=True):
     evidence: dict[str, str] = {}
 
     @classmethod
-    def of(cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()) -> "Breach":
+    def of(
+        cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()
+    ) -> "Breach":
         return cls(
             violation.property,
             _encodable(violation.message),

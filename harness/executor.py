@@ -15,7 +15,11 @@ from kvproof.reference.target import Target
 from kvproof.reference.vocabulary import Config
 
 Run = TreeRun | CacheRun | SchedulerRun
-RUNS: dict[Contract, Callable[..., Run]] = {"tree": TreeRun, "cache": CacheRun, "scheduler": SchedulerRun}
+RUNS: dict[Contract, Callable[..., Run]] = {
+    "tree": TreeRun,
+    "cache": CacheRun,
+    "scheduler": SchedulerRun,
+}
 
 
 class Execution:

@@ -60,17 +60,15 @@ class Profile:
             "weights_updates": True,
             "faults": rules.fault_points,
         }
-        return [
-            name
-            for name, is_supported in supported.items()
-            if is_supported
-        ]
+        return [name for name, is_supported in supported.items() if is_supported]
 
     def must_reach(self) -> list[str]:
         wanted = ["hits", "clears", *self.rules.must_reach]
         if "scheduler" in self.contracts:
             wanted += ["finished", "preemptions", "aborts", "busy_clears", "batches"]
-            wanted += ["late_loads", "failed_loads"] if "loads" in self.capabilities["scheduler"] else []
+            wanted += (
+                ["late_loads", "failed_loads"] if "loads" in self.capabilities["scheduler"] else []
+            )
         if "tree" in self.contracts:
             wanted += ["removals", "interruptions"]
         if "cache" in self.contracts:
@@ -94,7 +92,9 @@ class Profile:
             "no-leak's counter check (needs counters)": "counters",
             "bounded's link check (needs links)": "links",
         }
-        return skipped + [name for name, needed in needs.items() if needed not in self.capabilities["cache"]]
+        return skipped + [
+            name for name, needed in needs.items() if needed not in self.capabilities["cache"]
+        ]
 
     def lacks(self, case: Case) -> list[str]:
         """Name what the case needs and the target does not offer."""

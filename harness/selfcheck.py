@@ -8,7 +8,18 @@ from kvproof.harness.cases import Case, Contract
 from kvproof.harness.errors import UsageError, Violation
 from kvproof.harness.executor import RUNS, Executor
 from kvproof.harness.journal import Journal
-from kvproof.harness.ops import Admit, Attach, Clear, Extend, Match, Op, PromptData, Release, Schedule, Submit
+from kvproof.harness.ops import (
+    Admit,
+    Attach,
+    Clear,
+    Extend,
+    Match,
+    Op,
+    PromptData,
+    Release,
+    Schedule,
+    Submit,
+)
 from kvproof.harness.profile import Profile
 from kvproof.harness.runs.cache import CacheRun
 from kvproof.harness.runs.calls import capabilities_of, methods_of
@@ -32,7 +43,9 @@ def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
     target = executor.target
     contracts = tuple(contract for contract in RUNS if getattr(target, contract))
     if not contracts:
-        raise UsageError("the Target offers no contract: pass it cache=..., tree=... or scheduler=...")
+        raise UsageError(
+            "the Target offers no contract: pass it cache=..., tree=... or scheduler=..."
+        )
     _check_rules(target.rules)
     groups = tuple(Group(kind, 64 if kind == "window" else 0) for kind in target.rules.layouts[0])
     size = next((size for size in target.rules.block_sizes if size > 1), 1)

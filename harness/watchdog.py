@@ -135,7 +135,9 @@ class Child:
         function = stack[-1].rpartition(" in ")[2] if stack else during
         return Death(
             case,
-            Breach(property, f"{during} {what}", f"{cause} in {function}", index, stack=tuple(stack)),
+            Breach(
+                property, f"{during} {what}", f"{cause} in {function}", index, stack=tuple(stack)
+            ),
         )
 
     def _stack(self) -> list[str]:

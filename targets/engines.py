@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -36,7 +37,9 @@ class Engine:
             os.environ.setdefault(name, "1")
         try:
             logging.disable()  # As they are imported, they warn of every extra that is absent.
-            yield
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield
         except UsageError:
             raise
         except Exception as error:

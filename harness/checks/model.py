@@ -94,12 +94,16 @@ class Model:
         """Fill the reader's slots from outside. A load that fails leaves rubbish in them."""
         for index in range(len(self._groups)):
             slots, span = reader.slots[index], range(reader.start, reader.end)
-            writes = {slots[at]: (reader.prefixes[at] + index, reader) for at in span if slots[at] >= 0}
+            writes = {
+                slots[at]: (reader.prefixes[at] + index, reader) for at in span if slots[at] >= 0
+            }
             for group in range(len(self._groups)) if self._shared_pool else (index,):
                 for other in others:
                     self._check_sole_writer(group, other, writes)
             self._authors.update((value, reader.name) for value, _ in writes.values())
-            self.memory.write(index, list(writes), [w[0] if succeeded else 0 for w in writes.values()])
+            self.memory.write(
+                index, list(writes), [w[0] if succeeded else 0 for w in writes.values()]
+            )
 
     def still_read(self, index: int, reader: Reader) -> list[range]:
         """Return the positions that the reader needs once this step has written."""
@@ -132,7 +136,7 @@ class Model:
                     evidence = self._evidence(index, reader, position, write[0], write[1].name)
                     raise Violation(
                         "sole-writer",
-                        f"overwrites {'its own' if write[1] is reader else 'a live'} slot",
+                        self._mismatch(prefixes[position] + index, write[0]),
                         f"{write[1].name} writes {evidence['found']} into slot {slots[position]},"
                         f" which {reader.name} still reads as {evidence['expected']}",
                         evidence=evidence,
@@ -155,20 +159,19 @@ class Model:
                         raise self._wrong_kv(index, reader, position, value)
 
     def _wrong_kv(self, index: int, reader: Reader, position: int, value: int) -> Violation:
-        expected = self.fingerprints.meaning(reader.prefixes[position] + index)
-        found = self.fingerprints.meaning(value)
-        writer = self._authors.get(value, "nobody")
-        evidence = self._evidence(index, reader, position, value, writer)
-        if expected and found:
-            signature = f"differs in {' and '.join(expected.differences(found))}"
-            holds = f"holds what {writer} computed for {evidence['found']}"
-        else:
-            signature, holds = "never written", "was never written"
+        writer = self._authors.get(value)
+        evidence = self._evidence(index, reader, position, value, writer or "nobody")
+        signature = self._mismatch(reader.prefixes[position] + index, value)
+        holds = f"holds what {writer} computed for {evidence['found']}" if writer else "was never written"
         message = (
             f"{reader.name} reads slot {evidence['slot']} for {evidence['expected']},"
             f" but that slot {holds}"
         )
         return Violation("right-kv", signature, message, evidence=evidence)
+
+    def _mismatch(self, wanted: int, value: int) -> str:
+        expected, found = self.fingerprints.meaning(wanted), self.fingerprints.meaning(value)
+        return f"differs in {' and '.join(expected.differences(found))}" if expected and found else "never written"
 
     def _no_slot(self, index: int, reader: Reader, position: int, verb: str) -> Violation:
         message = (

@@ -99,7 +99,9 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--depth", type=_whole(1), metavar="N", help="ops in a sequence, for exhaustive (default 3)"
     )
-    check.add_argument("--contract", choices=("tree", "cache", "scheduler"), help="check only this one")
+    check.add_argument(
+        "--contract", choices=("tree", "cache", "scheduler"), help="check only this one"
+    )
     check.add_argument(
         "--jobs", type=_whole(1, 1024), metavar="N", help="worker processes (default 1)"
     )

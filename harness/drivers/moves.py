@@ -88,7 +88,10 @@ class Moves:
         if isinstance(run, TreeRun):
             return kind is not ops.Remove or bool(run.history)
         if isinstance(run, SchedulerRun):
-            possible: dict[Kind, object] = {ops.Submit: len(run.live) <= _LIVE_MAX, ops.Load: run.loads}
+            possible: dict[Kind, object] = {
+                ops.Submit: len(run.live) <= _LIVE_MAX,
+                ops.Load: run.loads,
+            }
             return bool(possible.get(kind, run.live or kind is ops.Clear))
         if run.is_shut_down:
             return False
@@ -118,9 +121,7 @@ class Moves:
             ops.Fault: profile.rules.fault_points,
         }
         capability = CAPABILITY_OF_OP.get(kind)
-        return (not capability or capability in self._capabilities) and bool(
-            needs.get(kind, True)
-        )
+        return (not capability or capability in self._capabilities) and bool(needs.get(kind, True))
 
     def _candidates(self, run: CacheRun, kind: Kind) -> list[str]:
         live = run.live.values()
@@ -198,10 +199,16 @@ class Moves:
         if kind is ops.Submit:
             prompt = self._palette.prompt(choose, run.history)
             output = self._palette.tokens(choose, 2 * self._palette.block_size + 2)
-            external = choose(len(prompt.tokens) + 1) if sometimes(choose, ops.Load in self.kinds) else 0
-            return ops.Submit(self._new_name(run.submitted), prompt, output, bool(choose(2)), external)
+            external = (
+                choose(len(prompt.tokens) + 1) if sometimes(choose, ops.Load in self.kinds) else 0
+            )
+            return ops.Submit(
+                self._new_name(run.submitted), prompt, output, bool(choose(2)), external
+            )
         if kind is ops.Schedule:
-            return ops.Schedule(pick(choose, (1, 1, 2, 4)), choose(3), sometimes(choose, ops.Abort in self.kinds))
+            return ops.Schedule(
+                pick(choose, (1, 1, 2, 4)), choose(3), sometimes(choose, ops.Abort in self.kinds)
+            )
         if kind is ops.Clear:
             return ops.Clear(bool(choose(2)), preempt=bool(choose(2)))
         if kind is ops.Load:

@@ -10,7 +10,6 @@ from kvproof.harness.ops import Op, PromptData, ScopeData, name_of
 from kvproof.reference.vocabulary import Group
 
 
-
 def describe_config(case: Case) -> str:
     config = case.config
     parts = [f"{case.contract.title()} contract", f"block size {config.block_size}"]
@@ -60,7 +59,9 @@ def describe_op(op: Op) -> str:
         case ops.Preempt():
             return f"preempt {op.request}, admit it again{step}"
         case ops.Clear():
-            return f"{'preempt all and ' * op.preempt}clear{', and load new weights' * op.new_weights}"
+            return (
+                f"{'preempt all and ' * op.preempt}clear{', and load new weights' * op.new_weights}"
+            )
         case ops.Submit():
             outside = f", with {op.external} tokens in the outside store" if op.external else ""
             return f"submit {op.request}: {_prompt(op.prompt)}, to generate {describe_symbols(op.output)}{' and stop' * op.stops}{outside}"
@@ -90,4 +91,6 @@ def describe_steps(case: Case, notes: Sequence[str], breach: Breach | None) -> l
         f"{describe_op(op)}{f' ({note})' if note else ''}"
         for op, note in zip(case.ops, notes, strict=False)
     ]
-    return steps + [f"{describe_op(op)} (as every case ends)" for op in (breach.ending if breach else ())]
+    return steps + [
+        f"{describe_op(op)} (as every case ends)" for op in (breach.ending if breach else ())
+    ]

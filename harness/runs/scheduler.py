@@ -35,7 +35,9 @@ class Job:
 
 
 class SchedulerRun:
-    def __init__(self, build: Callable[[Config], Scheduler], rules: Rules, config: Config, guard: Guard) -> None:
+    def __init__(
+        self, build: Callable[[Config], Scheduler], rules: Rules, config: Config, guard: Guard
+    ) -> None:
         self.config = config
         self.reached: Counter[str] = Counter()
         self.history: list[PromptData] = []
@@ -71,9 +73,15 @@ class SchedulerRun:
                     self._finish_load(name, succeeded=True)
                 self._step(accepted=0)
                 self._settle()
-                stalled = stalled + 1 if before == [(n, job.generated) for n, job in self.live.items()] else 0
+                stalled = (
+                    stalled + 1
+                    if before == [(n, job.generated) for n, job in self.live.items()]
+                    else 0
+                )
                 if stalled > limit:
-                    message = f"{' and '.join(self.live)} can fit, but gained no token in {limit} steps"
+                    message = (
+                        f"{' and '.join(self.live)} can fit, but gained no token in {limit} steps"
+                    )
                     raise Violation("progress", "requests never finish", message)
             for _ in range(3):  # An engine may need further steps to let go of what has ended.
                 steps += 1
@@ -85,7 +93,11 @@ class SchedulerRun:
                 doing(ops.Schedule(steps))
         doing(ops.Clear())
         if not self.calls.call("clear", False):
-            raise Violation("no-leak", "an idle scheduler refuses clear", "clear refuses, but every request has ended")
+            raise Violation(
+                "no-leak",
+                "an idle scheduler refuses clear",
+                "clear refuses, but every request has ended",
+            )
         self.reached = reached
 
     def _dispatch(self, op: Op) -> str:
@@ -118,7 +130,9 @@ class SchedulerRun:
         self.history += [op.prompt, op.prompt.followed_by(op.output)]
         if op.external:
             self.calls.call("offer", op.request, op.external)
-        if not self.calls.call("submit", op.request, op.prompt.build(), len(output) + _SLACK_TOKENS * op.stops):
+        if not self.calls.call(
+            "submit", op.request, op.prompt.build(), len(output) + _SLACK_TOKENS * op.stops
+        ):
             return "too long"
         self.live[op.request] = job
         self.reached["priorities"] += bool(op.prompt.priority)
@@ -152,7 +166,9 @@ class SchedulerRun:
         self._settle()
         plan = self.calls.call("schedule")
         if not isinstance(plan, Plan):
-            raise UsageError(f"the adapter's schedule gave {plan!r:.80}, but it must return a kvproof.Plan")
+            raise UsageError(
+                f"the adapter's schedule gave {plan!r:.80}, but it must return a kvproof.Plan"
+            )
         self._steps += 1
         self._overlaps = plan.overlaps
         for name in plan.preempted:
@@ -189,7 +205,9 @@ class SchedulerRun:
         self._place(job.reader, job, work, start, right_drafts=0 if work.pads else accepted)
         return job.reader
 
-    def _place(self, reader: Reader, job: Job, work: Work, start: int, right_drafts: int = 0) -> None:
+    def _place(
+        self, reader: Reader, job: Job, work: Work, start: int, right_drafts: int = 0
+    ) -> None:
         end = start + work.count
         right = min(end, end - work.drafts + right_drafts)
         symbols = [*job.symbols[:right], *(job.token(at) for at in range(len(job.symbols), right))]
@@ -207,7 +225,11 @@ class SchedulerRun:
         first = reader.end - work.drafts
         reader.start = reader.end = first + kept
         reader.drafts = 0
-        self.reached.update(rejected_drafts=work.drafts - kept, accepted_drafts=kept, chunked_prefills=not work.samples)
+        self.reached.update(
+            rejected_drafts=work.drafts - kept,
+            accepted_drafts=kept,
+            chunked_prefills=not work.samples,
+        )
         if not work.samples:
             return []
         job.generated = min(max(job.generated, reader.end), len(job.symbols))
@@ -224,7 +246,10 @@ class SchedulerRun:
         if work.start:
             kinds = {group.kind for group in self.config.groups}
             self.reached.update(
-                hits=1, hybrid_hits=len(kinds) > 1, window_hits="window" in kinds, state_hits="state" in kinds
+                hits=1,
+                hybrid_hits=len(kinds) > 1,
+                window_hits="window" in kinds,
+                state_hits="state" in kinds,
             )
 
     def _check_counters(self, after: str, idle: bool) -> None:

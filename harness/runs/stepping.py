@@ -19,6 +19,7 @@ class Request(Reader):
     hit: int = 0  # Until its first step has run.
     accepted: int = 0
     last_start: int = 0
+    drafted_to: int = 0  # A cache may keep the blocks of rejected drafts for the next tokens.
     suspended: bool = False
 
     def sequence(self) -> PromptData:
@@ -39,7 +40,9 @@ class Stepper:
         self._config = config
         self._reached = reached
         self._faults_seen = 0
-        self._aligns_chunks = rules.aligns_state_chunks and any(g.kind == "state" for g in config.groups)
+        self._aligns_chunks = rules.aligns_state_chunks and any(
+            g.kind == "state" for g in config.groups
+        )
 
     def admit(self, name: str, prompt: PromptData, budget: int | None) -> int | None:
         fingerprints, length = self.model.fingerprints, len(prompt.tokens)
@@ -71,7 +74,7 @@ class Stepper:
         granted = self._calls.grow("extend", request.name, request.tokens[request.end : end])
         self.notice_faults()
         if not granted:
-            self._refused("extend", request, (request.start, end))
+            self._refused("extend", request, (request.start, max(end, request.drafted_to)))
             return False
         self.promises.allocated(request.end, end)
         request.end = end
@@ -84,6 +87,7 @@ class Stepper:
         self._append(request, drafts)
         self.promises.allocated(request.end, request.end + len(drafts), len(drafts))
         request.end += len(drafts)
+        request.drafted_to = max(request.drafted_to, request.end)
         request.drafts, request.accepted = len(drafts), min(accepted, len(drafts))
         return True
 
@@ -138,7 +142,10 @@ class Stepper:
         if not self.batch:
             frees = self._rules.frees_windows_at
             others = [r for r in self.live.values() if r is not request and not r.suspended]
-            spans = [(r.start if frees == "commit" else r.last_start, r.end) for r in others]
+            spans = [
+                (r.start if frees == "commit" else r.last_start, max(r.end, r.drafted_to))
+                for r in others
+            ]
             if frees == "release":
                 wanted, *spans = [(0, end) for _, end in (wanted, *spans)]
             self.promises.check_refusal(call, request.name, wanted, spans)

@@ -32,7 +32,15 @@ class _Live:
 
 def make_request(name: str, prompt: Prompt) -> Any:
     scope, tokens = prompt.scope, array("q", prompt.tokens)
-    return Req(name, "", tokens, _SAMPLING, lora_id=scope.lora, extra_key=scope.extra_key, cache_salt=scope.salt)
+    return Req(
+        name,
+        "",
+        tokens,
+        _SAMPLING,
+        lora_id=scope.lora,
+        extra_key=scope.extra_key,
+        cache_salt=scope.salt,
+    )
 
 
 class SglangCache:
@@ -88,7 +96,10 @@ class SglangCache:
         live = self._live[request]
         kind, kv = self._config.groups[group].kind, live.req.kv
         if kind == "state":  # One slot, updated in place.
-            return [int(kv.mamba_pool_idx) if at + 1 in (live.start, live.end) else NO_SLOT for at in range(live.end)]
+            return [
+                int(kv.mamba_pool_idx) if at + 1 in (live.start, live.end) else NO_SLOT
+                for at in range(live.end)
+            ]
         row = self.requests.req_to_token[kv.req_pool_idx, : live.end]
         if kind == "window":
             row = self.allocator.translate_loc_from_full_to_swa(row.long())
@@ -139,20 +150,38 @@ class SglangCache:
         """Return each pool's capacity, and its free, evictable and protected slots."""
         tree, allocator, page = self.tree, self.allocator, self._config.block_size
         first, last = self._config.capacities[0] * page, self._config.capacities[-1] * page
-        free = allocator.full_available_size() if self._kind == "window" else allocator.available_size()
+        free = (
+            allocator.full_available_size()
+            if self._kind == "window"
+            else allocator.available_size()
+        )
         sizes = {"full": (first, free, tree.evictable_size(), tree.protected_size())}
         if self._kind == "window":
             ((pool, _),) = tree.window_lengths()
-            sizes["window"] = (last, allocator.swa_available_size(), tree.window_evictable_size(pool), tree.window_protected_size(pool))
+            sizes["window"] = (
+                last,
+                allocator.swa_available_size(),
+                tree.window_evictable_size(pool),
+                tree.window_protected_size(pool),
+            )
         elif self._kind == "state":
-            sizes["state"] = (last, allocator.state.slots.available_size(), tree.mamba_evictable_size(), tree.mamba_protected_size())
+            sizes["state"] = (
+                last,
+                allocator.state.slots.available_size(),
+                tree.mamba_evictable_size(),
+                tree.mamba_protected_size(),
+            )
         return sizes
 
     def _fits(self, start: int, end: int) -> bool:
         """SGLang raises when it runs out, so its scheduler first counts what is free or evictable."""
         page = self._config.block_size
         needed = (start // -page - end // -page) * page
-        return all(needed <= free + cached for name, (_, free, cached, _) in self._sizes().items() if name != "state")
+        return all(
+            needed <= free + cached
+            for name, (_, free, cached, _) in self._sizes().items()
+            if name != "state"
+        )
 
     def _has_states_for_one_more(self) -> bool:
         """One for the request itself, and one for the snapshot that it may lock."""

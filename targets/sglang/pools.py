@@ -13,6 +13,7 @@ from sglang.srt.mem_cache.allocator.swa import SWATokenToKVPoolAllocator
 from sglang.srt.mem_cache.cache_init_params import CacheInitParams
 from sglang.srt.mem_cache.radix_cache import RadixCache
 from sglang.srt.mem_cache.registry import TreeCacheBuildContext, create_unified_radix_cache
+from sglang.srt.mem_cache.static_kv_storage import kv_storage_of
 from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
 from sglang.srt.mem_cache.unified_cache.tree_core_registry import select_tree_core_backend
 from sglang.srt.runtime_context import get_context, get_server_args
@@ -42,7 +43,10 @@ def use_page_size(size: int) -> None:
         while _overrides:
             _overrides.popitem()[1].restore()
         _overrides[size] = get_context().override_server_args(
-            page_size=size, device="cpu", attention_backend="torch_native", disable_overlap_schedule=True
+            page_size=size,
+            device="cpu",
+            attention_backend="torch_native",
+            disable_overlap_schedule=True,
         )
         _overrides[size].install()
         get_server_args()._mamba_cache_chunk_size = 64  # It would otherwise come from a model.
@@ -54,7 +58,13 @@ def _request_pool(config: Config) -> Any:
     if config.groups[-1].kind != "state":
         return memory_pool.ReqToTokenPool(**shared)
     shape = Mamba2StateShape.create(
-        tp_world_size=1, intermediate_size=2, n_groups=1, num_heads=1, head_dim=2, state_size=1, conv_kernel=2
+        tp_world_size=1,
+        intermediate_size=2,
+        n_groups=1,
+        num_heads=1,
+        head_dim=2,
+        state_size=1,
+        conv_kernel=2,
     )
     return memory_pool.HybridReqToTokenPool(
         **shared,
@@ -71,11 +81,22 @@ def _allocator(config: Config, requests: Any) -> Any:
     page, kind = config.block_size, config.groups[-1].kind
     size, last_size = config.capacities[0] * page, config.capacities[-1] * page
     if kind == "window":
-        kv = SWAKVPool(size, last_size, page, swa_attention_layer_ids=[1], full_attention_layer_ids=[0], **_ONE_HEAD)
+        kv = SWAKVPool(
+            size,
+            last_size,
+            page,
+            swa_attention_layer_ids=[1],
+            full_attention_layer_ids=[0],
+            **_ONE_HEAD,
+        )
         return SWATokenToKVPoolAllocator(size, last_size, page, torch.float16, "cpu", kv, False)
     if kind == "state":
         kv = memory_pool.HybridLinearKVPool(
-            size, page_size=page, full_attention_layer_ids=[0], mamba_pool=requests.mamba_pool, **_ONE_HEAD
+            size,
+            page_size=page,
+            full_attention_layer_ids=[0],
+            mamba_pool=requests.mamba_pool,
+            **_ONE_HEAD,
         )
     else:
         kv = memory_pool.MHATokenToKVPool(
@@ -95,7 +116,12 @@ def build_pools(core: str, config: Config) -> Pools:
     if core == "radix":
         return Pools(requests, allocator, RadixCache(params))
     params.tree_core_backend = core
-    params.sliding_window_size = last.window - 1 if last.window else None  # It leaves out the token itself.
+    params.sliding_window_size = (
+        last.window - 1 if last.window else None
+    )  # It leaves out the token itself.
+    if last.kind == "state":
+        allocator.state = requests.state
+    kv_storage_of(requests, allocator).bind_window_retention(params.sliding_window_size, None)
     context = TreeCacheBuildContext(
         server_args=get_server_args(),
         params=params,
@@ -111,5 +137,7 @@ def build_pools(core: str, config: Config) -> Pools:
     )
     tree = create_unified_radix_cache(context)
     if select_tree_core_backend(params) != core:
-        raise UsageError("SGLang fell back from its Rust core to its Python one; check sglang:python instead")
+        raise UsageError(
+            "SGLang fell back from its Rust core to its Python one; check sglang:python instead"
+        )
     return Pools(requests, allocator, tree)

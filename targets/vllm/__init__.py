@@ -1,7 +1,7 @@
 """vLLM's real cache manager and scheduler. Each release's differences are in one small file."""
 
 import importlib
-import os
+import logging
 from importlib.metadata import version
 from typing import Any
 
@@ -12,7 +12,8 @@ ENGINE = Engine("vLLM", "vllm", ("0.35.0", "0.16.0"))
 
 def installed_release() -> tuple[str, Any]:
     """Return the version, and the module for the newest tested release that is not newer."""
-    os.environ.setdefault("VLLM_LOGGING_LEVEL", "CRITICAL")
     number = version("vllm")
     is_old = tuple(part.zfill(4) for part in number.split(".")[:2]) < ("0000", "0035")
-    return number, importlib.import_module(f"{__name__}.release_0_{16 if is_old else 35}")
+    release = importlib.import_module(f"{__name__}.release_0_{16 if is_old else 35}")
+    logging.getLogger("vllm").setLevel(logging.CRITICAL)  # It warns of every refusal.
+    return number, release

@@ -19,7 +19,9 @@ class OutsideStore(KVConnectorBase_V1, SupportsHMA):  # type: ignore[misc]
         self._block_size = vllm_config.cache_config.block_size
         self._ends: dict[str, int] = {}
 
-    def get_num_new_matched_tokens(self, request: Any, num_computed_tokens: int) -> tuple[int, bool]:
+    def get_num_new_matched_tokens(
+        self, request: Any, num_computed_tokens: int
+    ) -> tuple[int, bool]:
         offered = min(self.offers.get(request.request_id, 0), request.num_tokens - 1)
         end = self._ends[request.request_id] = offered - offered % self._block_size
         return max(end - num_computed_tokens, 0), end > num_computed_tokens
@@ -28,7 +30,14 @@ class OutsideStore(KVConnectorBase_V1, SupportsHMA):  # type: ignore[misc]
         if num_external_tokens:
             name = request.request_id
             del self.offers[name]
-            self.started.append((name, self._ends[name] - num_external_tokens, self._ends[name], blocks.get_block_ids()))
+            self.started.append(
+                (
+                    name,
+                    self._ends[name] - num_external_tokens,
+                    self._ends[name],
+                    blocks.get_block_ids(),
+                )
+            )
 
     def build_connector_meta(self, scheduler_output: Any) -> Any:
         return KVConnectorMetadata()

@@ -41,25 +41,25 @@ def options_of(config: Config) -> dict[str, Any]:
 
 def engine_config(config: Config, cache_config: Any) -> tuple[Any, int]:
     """Return the `VllmConfig`, and the longest sequence that vLLM would let this pool serve."""
-    options = options_of(config)
     _model_config().max_model_len = MODEL_LEN_MAX
-    engine = _validated(options["policy"], options["async"], options["drafts"], options["connector"])
+    engine = _validated(tuple(options_of(config).items()))
+    # The engine too fills these in only once it has sized the pool.
     engine.cache_config.block_size = config.block_size
     engine.cache_config.num_gpu_blocks = cache_config.num_blocks
-    scheduling = engine.scheduler_config
-    scheduling.max_num_batched_tokens = scheduling.max_num_scheduled_tokens = options["token_budget"]
-    scheduling.long_prefill_token_threshold = options["long_prefill"]
-    scheduling.scheduler_reserve_full_isl = options["reserve_whole_prompt"]
     for length in range(MODEL_LEN_MAX, 0, -1):
         engine.model_config.max_model_len = length
-        needed = sum(group.max_allocated_blocks_per_request(engine) for group in cache_config.kv_cache_groups)
+        needed = sum(
+            group.max_allocated_blocks_per_request(engine) for group in cache_config.kv_cache_groups
+        )
         if needed < cache_config.num_blocks:
             return engine, length
     return engine, 0
 
 
 @cache
-def _validated(policy: str, is_async: bool, drafts: int, connector: str) -> Any:
+def _validated(drawn: tuple[tuple[str, Any], ...]) -> Any:
+    options = dict(drawn)
+    is_async, drafts, connector = options["async"], options["drafts"], options["connector"]
     speculative = transfer = None
     if drafts:
         speculative = configs.SpeculativeConfig(
@@ -80,9 +80,11 @@ def _validated(policy: str, is_async: bool, drafts: int, connector: str) -> Any:
             max_model_len=MODEL_LEN_MAX,
             is_encoder_decoder=False,
             max_num_seqs=4,
-            max_num_batched_tokens=4,  # The smallest budget that is drawn; larger ones are valid too.
+            max_num_batched_tokens=options["token_budget"],
+            long_prefill_token_threshold=options["long_prefill"],
+            scheduler_reserve_full_isl=options["reserve_whole_prompt"],
             enable_chunked_prefill=True,
-            policy=policy,
+            policy=options["policy"],
             async_scheduling=is_async,
         ),
         speculative_config=speculative,

@@ -73,7 +73,9 @@ class VllmCache:
     def release(self, request: str) -> None:
         ended = self._live.pop(request).request
         is_prefilled = ended.num_computed_tokens >= ended.num_prompt_tokens
-        ended.status = RequestStatus.FINISHED_STOPPED if is_prefilled else RequestStatus.FINISHED_ABORTED
+        ended.status = (
+            RequestStatus.FINISHED_STOPPED if is_prefilled else RequestStatus.FINISHED_ABORTED
+        )
         self.manager.free(ended)
 
     def clear(self) -> bool:

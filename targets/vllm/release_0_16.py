@@ -26,7 +26,9 @@ def _spec(group: Group, size: int) -> Any:
 
 def build_manager(config: Config, max_model_len: int) -> Any:
     size = config.block_size
-    groups = [specs.KVCacheGroupSpec([f"layer{i}"], _spec(g, size)) for i, g in enumerate(config.groups)]
+    groups = [
+        specs.KVCacheGroupSpec([f"layer{i}"], _spec(g, size)) for i, g in enumerate(config.groups)
+    ]
     cache_config = specs.KVCacheConfig(sum(config.capacities) + 1, [], groups)
     return KVCacheManager(cache_config, max_model_len, size, enable_kv_cache_events=config.events)
 

@@ -39,14 +39,18 @@ def cache_config(config: Config) -> Any:
     return KVCacheConfig(
         num_blocks=sum(config.capacities) + 1,  # Block 0 is the null block.
         kv_cache_tensors=[],
-        kv_cache_groups=[_group(i, group, config.block_size) for i, group in enumerate(config.groups)],
+        kv_cache_groups=[
+            _group(i, group, config.block_size) for i, group in enumerate(config.groups)
+        ],
         prefix_cache_retention_interval=None if config.options.get("retention") == "all" else 0,
     )
 
 
 def build_manager(config: Config, max_model_len: int) -> Any:
     size = config.block_size
-    return KVCacheManager(cache_config(config), max_model_len, size, size, enable_kv_cache_events=config.events)
+    return KVCacheManager(
+        cache_config(config), max_model_len, size, size, enable_kv_cache_events=config.events
+    )
 
 
 def begin_step(manager: Any) -> None:

@@ -30,7 +30,9 @@ class VllmScheduler:
         cache_config = release_0_35.cache_config(config)
         engine, self._length_max = engine_config(config, cache_config)
         scheduler_type = engine.scheduler_config.get_scheduler_cls()
-        self.scheduler = scheduler_type(engine, cache_config, StructuredOutputManager(engine), config.block_size)
+        self.scheduler = scheduler_type(
+            engine, cache_config, StructuredOutputManager(engine), config.block_size
+        )
         self._config = config
         self._options = options_of(config)
         self._rows: dict[str, _Row] = {}
@@ -44,7 +46,9 @@ class VllmScheduler:
         if len(prompt.tokens) + max_tokens > self._length_max:
             return False
         size, arrival = self._config.block_size, float(next(self._arrivals))
-        self.scheduler.add_request(translate.make_request(request, prompt, size, max_tokens, arrival_time=arrival))
+        self.scheduler.add_request(
+            translate.make_request(request, prompt, size, max_tokens, arrival_time=arrival)
+        )
         return True
 
     def schedule(self) -> Plan:
@@ -56,7 +60,10 @@ class VllmScheduler:
         preempted, size = sorted(output.preempted_req_ids or ()), self._config.block_size
         if self._options["policy"] == "priority":
             self._statistics["priority_preemptions"] += len(preempted)
-        copies = [Copy(c.src_block_id * size, c.dst_block_id * size, size) for c in output.kv_cache_block_copies or ()]
+        copies = [
+            Copy(c.src_block_id * size, c.dst_block_id * size, size)
+            for c in output.kv_cache_block_copies or ()
+        ]
         return Plan(self._work(output), preempted, copies, self._loads(), self._options["async"])
 
     def complete(self, sampled: Mapping[str, Sequence[int]]) -> list[str]:
@@ -71,7 +78,9 @@ class VllmScheduler:
         replies = self.scheduler.update_from_output(output, result).values()
         if self._options["drafts"] and not self._options["async"] and sampled:
             # The scheduler only counts drafts. The harness decides later which were right.
-            drafts = [[0] * self._options["drafts"] if tokens else [] for tokens in sampled.values()]
+            drafts = [
+                [0] * self._options["drafts"] if tokens else [] for tokens in sampled.values()
+            ]
             self.scheduler.update_draft_token_ids(DraftTokenIds(list(sampled), drafts))
         return [each.request_id for reply in replies for each in reply.outputs if each.finished]
 
@@ -107,7 +116,9 @@ class VllmScheduler:
     def _work(self, output: Any) -> list[Work]:
         work = []
         cached = output.scheduled_cached_reqs
-        for name, added, start in zip(cached.req_ids, cached.new_block_ids, cached.num_computed_tokens, strict=True):
+        for name, added, start in zip(
+            cached.req_ids, cached.new_block_ids, cached.num_computed_tokens, strict=True
+        ):
             for blocks, more in zip(self._rows[name].blocks, added or (), strict=False):
                 blocks += more
             going_on = self._part(output, name, start)
@@ -117,7 +128,13 @@ class VllmScheduler:
         for new in output.scheduled_new_reqs:
             tokens = list(new.prefill_token_ids)
             self._rows[new.req_id] = _Row([list(blocks) for blocks in new.block_ids], len(tokens))
-            work.append(replace(self._part(output, new.req_id, new.num_computed_tokens), tokens=tokens, pads=True))
+            work.append(
+                replace(
+                    self._part(output, new.req_id, new.num_computed_tokens),
+                    tokens=tokens,
+                    pads=True,
+                )
+            )
         return work
 
     def _part(self, output: Any, name: str, start: int) -> Work:
@@ -132,10 +149,15 @@ class VllmScheduler:
             name, start, end, blocks = connector.started.pop(0)
             slots = self._slots(blocks, start, end)
             size = self._config.block_size
-            self._load_blocks[name] = [slot // size for slot in slots[0][start:end] if slot != NO_SLOT]
+            self._load_blocks[name] = [
+                slot // size for slot in slots[0][start:end] if slot != NO_SLOT
+            ]
             loads.append(Work(name, start, end - start, slots))
         return loads
 
     def _slots(self, blocks: Sequence[Sequence[int]], start: int, end: int) -> list[list[int]]:
         pairs = zip(blocks, self._config.groups, strict=True)
-        return [translate.slots_of(ids, group, self._config.block_size, start, end) for ids, group in pairs]
+        return [
+            translate.slots_of(ids, group, self._config.block_size, start, end)
+            for ids, group in pairs
+        ]

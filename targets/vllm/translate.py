@@ -34,13 +34,17 @@ def _sampling(max_tokens: int) -> Any:
     return SamplingParams(max_tokens=max_tokens, stop_token_ids=[STOP_TOKEN])
 
 
-def make_request(name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object) -> Any:
+def make_request(
+    name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object
+) -> Any:
     scope, lora = prompt.scope, None
     if scope.lora is not None:
         path = f"/adapters/{scope.lora_weights or ''}"
         lora = LoRARequest(scope.lora, 1 + zlib.crc32(ascii((scope.lora, path)).encode()), path)
     media = [
-        MultiModalFeatureSpec(None, "image", item.digest, PlaceholderRange(item.offset, item.length))
+        MultiModalFeatureSpec(
+            None, "image", item.digest, PlaceholderRange(item.offset, item.length)
+        )
         for item in prompt.media
     ]
     tokens: Any = prompt.tokens
@@ -78,7 +82,9 @@ def counters_of(pool: Any) -> dict[str, Counters]:
 def entries_of(pool: Any, with_groups: bool) -> Iterator[Entry]:
     for block in pool.blocks:
         if block.block_hash is not None:
-            key = kv_cache_utils.maybe_convert_block_hash(kv_cache_utils.get_block_hash(block.block_hash))
+            key = kv_cache_utils.maybe_convert_block_hash(
+                kv_cache_utils.get_block_hash(block.block_hash)
+            )
             yield Entry(key, kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0)
 
 
