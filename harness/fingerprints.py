@@ -65,6 +65,7 @@ class Fingerprints:
         self.weights = 0
         self._groups = groups
         self._numbers: dict[tuple[int, Symbol | Scope], int] = {}
+        self._steps: list[tuple[int, Symbol | Scope]] = []  # The same by number, made on demand.
 
     def root(self, scope: Scope) -> int:
         return self._numbers.setdefault(
@@ -82,7 +83,9 @@ class Fingerprints:
 
     def meaning(self, fingerprint: int) -> Meaning | None:
         """Return None for a value that no step wrote."""
-        steps = list(self._numbers)
+        if len(self._steps) < len(self._numbers):
+            self._steps = list(self._numbers)
+        steps = self._steps
         index, group = divmod(fingerprint, self._groups)
         symbols: list[Symbol] = []
         while 0 < index <= len(steps):

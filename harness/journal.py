@@ -43,7 +43,7 @@ class Journal:
         self._memory.seek(_HEADER_BYTES)
         entries = []
         while self._memory.tell() < self._header[_END]:
-            entries.append(pickle.load(self._memory))  # type: ignore[arg-type]
+            entries.append(pickle.load(self._memory))
         if not entries:
             return None
         (contract, config), *ops = entries

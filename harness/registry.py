@@ -62,13 +62,13 @@ def load_target(name: str, options: Mapping[str, str] | None = None) -> tuple[Ta
             raise _unknown(name)
         for option in options.keys() - set(getattr(provider, "OPTIONS", ())):
             raise UsageError(f"--{option} does not apply to the target {name}")
-        return provider.load(variant, options), Subject(name, True, flags)
+        return provider.load(variant, options), Subject(name, flags)
     place, _, attribute = name.rpartition(":")
     if not place or not attribute:
         raise _unknown(name)
     if options:
         raise UsageError(f"{flags[0]} does not apply to the target {name}")
-    return _target_in(_import(place), place, attribute), Subject(name, False)
+    return _target_in(_import(place), place, attribute), Subject(name)
 
 
 def _unknown(name: str) -> UsageError:

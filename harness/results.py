@@ -13,7 +13,6 @@ class Subject:
     """A target as the user named it, with the flags that loaded it."""
 
     name: str
-    is_registered: bool = True
     flags: tuple[str, ...] = ()
 
 

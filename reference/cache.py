@@ -36,7 +36,8 @@ class Block:
         symbols: Symbols = ()
         above: Block | Scope = self
         while isinstance(above, Block) and above.place is not None:
-            above, symbols = above.place[0], above.place[1] + symbols
+            above, content = above.place
+            symbols = content + symbols
         return symbols
 
     def become(self, place: "Place | None", readers: int) -> None:

@@ -24,6 +24,7 @@ class Rules:
     sinks: bool = False
     lower_tiers: tuple[Tier, ...] = ()
     partial_reuse: bool = False
+    takes_arrays: bool = False  # A trace may give it tokens as a numpy array, and not a list.
     chunked_prefill: bool = True
     fault_points: tuple[str, ...] = ()
     options: Mapping[str, tuple[bool | int | str, ...]] = field(default_factory=dict)

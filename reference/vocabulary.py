@@ -51,7 +51,7 @@ class Prompt:
     """What a request starts from. `extra_ids` is empty, or has one id per token (0 for none)."""
 
     tokens: Sequence[int]
-    scope: Scope = Scope()
+    scope: Scope = Scope()  # noqa: RUF009 - A scope is immutable.
     extra_ids: Sequence[int] = ()
     media: Sequence[Media] = ()
     priority: int = 0

@@ -33,6 +33,7 @@ RULES = Rules(
     sinks=True,
     lower_tiers=("host", "disk"),
     partial_reuse=True,
+    takes_arrays=True,
     fault_points=("allocation", "attach", "copy", "disk", "listener"),
     abandons=True,
     clears_while_busy=True,

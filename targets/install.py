@@ -7,7 +7,9 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
-_SHARED = "numpy transformers==5.19.0 pydantic msgspec pyzmq psutil pybase64 aiohttp requests pillow"
+_SHARED = (
+    "numpy transformers==5.19.0 pydantic msgspec pyzmq psutil pybase64 aiohttp requests pillow"
+)
 _VLLM = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
 _VLLM_BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
 _SGLANG = "meteorjson openai partial_json_parser jsonschema sentencepiece blake3 gguf dill einops"

@@ -23,7 +23,9 @@ class _Absent(type):
         if cls.__bases__ != (object,):
             return super().__call__(*args, **kwargs)
         if not _is_importing(sys._getframe(1)):
-            raise UsageError(f"the engine called {cls.__name__}, which is not installed and has only a stand-in")
+            raise UsageError(
+                f"the engine called {cls.__name__}, which is not installed and has only a stand-in"
+            )
         is_decorating = args and isinstance(args[0], FunctionType)
         return _Absent(f"the kernel {args[0].__name__}", (), {}) if is_decorating else cls
 
@@ -51,7 +53,9 @@ class _Finder(MetaPathFinder, Loader):
     def __init__(self, packages: Sequence[str]) -> None:
         self._packages = packages
 
-    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> ModuleSpec | None:
         is_ours = fullname.partition(".")[0] in self._packages
         return ModuleSpec(fullname, self, is_package=True) if is_ours else None
 
@@ -64,4 +68,6 @@ class _Finder(MetaPathFinder, Loader):
 
 def stand_in_for(*packages: str) -> None:
     """Only those that are not installed. Calling one outside an import is an error, never a pass."""
-    sys.meta_path.append(_Finder([name for name in packages if name not in sys.modules and not find_spec(name)]))
+    sys.meta_path.append(
+        _Finder([name for name in packages if name not in sys.modules and not find_spec(name)])
+    )

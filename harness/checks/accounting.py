@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 
 from kvproof.harness.checks.model import Reader
@@ -44,7 +45,7 @@ def check_links(links: Iterable[Link], readers: Iterable[Reader], block_size: in
             raise Violation("bounded", "a tree block links outside the tree", message)
     for reader in readers:
         blocks = [slot // block_size for slot in reader.slots[0][: reader.end : block_size]]
-        for previous, block in zip(blocks, blocks[1:], strict=False):
+        for previous, block in pairwise(blocks):
             if {previous, block} <= in_tree and by_block[block].predecessor != previous:
                 message = f"block {block} follows block {previous} in {reader.name}, but does not link to it"
                 raise Violation("bounded", "a tree block lost its link", message)

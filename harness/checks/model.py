@@ -162,7 +162,11 @@ class Model:
         writer = self._authors.get(value)
         evidence = self._evidence(index, reader, position, value, writer or "nobody")
         signature = self._mismatch(reader.prefixes[position] + index, value)
-        holds = f"holds what {writer} computed for {evidence['found']}" if writer else "was never written"
+        holds = (
+            f"holds what {writer} computed for {evidence['found']}"
+            if writer
+            else "was never written"
+        )
         message = (
             f"{reader.name} reads slot {evidence['slot']} for {evidence['expected']},"
             f" but that slot {holds}"
@@ -171,7 +175,11 @@ class Model:
 
     def _mismatch(self, wanted: int, value: int) -> str:
         expected, found = self.fingerprints.meaning(wanted), self.fingerprints.meaning(value)
-        return f"differs in {' and '.join(expected.differences(found))}" if expected and found else "never written"
+        return (
+            f"differs in {' and '.join(expected.differences(found))}"
+            if expected and found
+            else "never written"
+        )
 
     def _no_slot(self, index: int, reader: Reader, position: int, verb: str) -> Violation:
         message = (

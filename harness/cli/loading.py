@@ -28,10 +28,13 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
+def options_of(arguments: Namespace) -> dict[str, str]:
+    return {key: value for key in ("source", "device") if (value := getattr(arguments, key))}
+
+
 def load(name: str, arguments: Namespace) -> tuple[Target, Subject]:
-    options = {key: value for key in ("source", "device") if (value := getattr(arguments, key))}
     with _stdout_to_stderr():
-        return load_target(name, options)
+        return load_target(name, options_of(arguments))
 
 
 def name_for_case(saved: CaseFile, path: Path, given: str | None) -> str:

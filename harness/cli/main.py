@@ -157,7 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--hash-tokens",
         type=_whole(1, 2**20),
         metavar="N",
-        help="tokens that one hash id covers (default 512)",
+        help="tokens that one hash id covers (default: the power of two that fits)",
     )
     trace.add_argument(
         "--plot",
@@ -167,6 +167,22 @@ def build_parser() -> argparse.ArgumentParser:
     )
     trace.add_argument("--json", action="store_true", help="print one JSON value")
     _add_loading(trace)
+
+    parity = command("parity", "run the same cases on two targets, and show the first difference")
+    parity.add_argument("targets", nargs=2, metavar="TARGET")
+    parity.add_argument("cases", nargs="*", type=Path, metavar="CASE", help="default: drawn cases")
+    parity.add_argument(
+        "--ops", type=_whole(1), default=10_000, metavar="N", help="ops to draw (default 10000)"
+    )
+    parity.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="default 0")
+    parity.add_argument(
+        "--out",
+        type=Path,
+        default=Path("kvproof-cases"),
+        metavar="DIR",
+        help="where a drawn case goes",
+    )
+    _add_loading(parity)
 
     command("targets", "list the registered targets").add_argument(
         "--json", action="store_true", help="print one JSON value"

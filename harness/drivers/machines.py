@@ -90,15 +90,14 @@ def run_machine(
     profile: Profile,
     contract: Contract,
     base: settings,
-    seed: int | None = None,
+    seed: str,
 ) -> list[Outcome]:
     """Return the outcome of each example. If one fails, it is the last."""
     outcomes: list[Outcome] = []
     members: dict[str, Any] = {name_of(kind): _rule_for(kind) for kind in OPS[contract]}
     members.update(executor=executor, profile=profile, contract=contract, outcomes=outcomes)
     machine = type(f"{contract.title()}Machine", (Machine,), members)
-    if seed is not None:
-        machine = hypothesis.seed(seed)(machine)
+    machine = hypothesis.seed(seed)(machine)
     own = settings(
         base,
         deadline=None,
@@ -107,7 +106,7 @@ def run_machine(
         suppress_health_check=list(HealthCheck),
     )
     with contextlib.suppress(_Found):
-        run_state_machine_as_test(machine, settings=own)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(machine, settings=own)
     return outcomes
 
 
@@ -115,6 +114,4 @@ def machines(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcom
     """Yield outcomes for ever, in rounds that each have a seed of their own."""
     for number, contract in enumerate(cycle(reversed(profile.contracts))):
         base = settings(max_examples=_EXAMPLES_PER_ROUND[contract], verbosity=Verbosity.quiet)
-        yield from run_machine(
-            executor, profile, contract, base, int.from_bytes(f"{seed}/{number}".encode(), "big")
-        )
+        yield from run_machine(executor, profile, contract, base, f"{seed}/{number}")

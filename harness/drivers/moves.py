@@ -198,6 +198,8 @@ class Moves:
     def _scheduler_op(self, choose: Choose, kind: Kind, run: SchedulerRun) -> Op:
         if kind is ops.Submit:
             prompt = self._palette.prompt(choose, run.history)
+            if sometimes(choose, True, 3):  # Long enough to be cut into several chunks.
+                prompt = prompt.followed_by(self._palette.tokens(choose, 12))
             output = self._palette.tokens(choose, 2 * self._palette.block_size + 2)
             external = (
                 choose(len(prompt.tokens) + 1) if sometimes(choose, ops.Load in self.kinds) else 0

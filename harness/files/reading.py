@@ -52,7 +52,7 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def _check_nesting(text: str, source: object, first_line: int) -> None:
+def check_nesting(text: str, source: object, first_line: int) -> None:
     if text.count("[") + text.count("{") <= NESTING_MAX:
         return
     depth = 0
@@ -65,7 +65,7 @@ def _check_nesting(text: str, source: object, first_line: int) -> None:
             )
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if result.setdefault(key, value) != value:
@@ -74,9 +74,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_json(text: str, source: object, first_line: int = 1) -> Any:
-    _check_nesting(text, source, first_line)
+    check_nesting(text, source, first_line)
     try:
-        return json.loads(text, object_pairs_hook=_unique)
+        return json.loads(text, object_pairs_hook=unique_keys)
     except json.JSONDecodeError as error:
         is_cut = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
         cause = (
@@ -95,7 +95,7 @@ def parse_json(text: str, source: object, first_line: int = 1) -> Any:
 
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
-    _check_nesting(text, path, 1)
+    check_nesting(text, path, 1)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -41,13 +41,16 @@ class TreeRun:
         note = self._dispatch(op)
         if note != SKIPPED:
             self.contents = self.spec.snapshot()
-            found = self._call("snapshot", self.tree.snapshot)
-            if not isinstance(found, dict):
-                raise UsageError(
-                    f"the adapter's snapshot must return a dict, not {type(found).__name__}"
-                )
-            check_snapshot(found, self.contents, name_of(op))
+            check_snapshot(self.snapshot(), self.contents, name_of(op))
         return note
+
+    def snapshot(self) -> Snapshot:
+        found = self._call("snapshot", self.tree.snapshot)
+        if not isinstance(found, dict):
+            raise UsageError(
+                f"the adapter's snapshot must return a dict, not {type(found).__name__}"
+            )
+        return found
 
     def finish(self, doing: Callable[[Op], None]) -> None:
         """Every op was compared in full, so nothing is left to check."""

@@ -73,12 +73,18 @@ class PlainScheduler:
         return self.cache.counters()
 
     def admit(self, job: Job) -> Work | None:
-        extra_ids = job.prompt.extra_ids and [*job.prompt.extra_ids, *[0] * job.limit][: len(job.tokens)]
-        hit = self.cache.admit(job.name, replace(job.prompt, tokens=job.tokens, extra_ids=extra_ids), self.chunk)
+        extra_ids = (
+            job.prompt.extra_ids and [*job.prompt.extra_ids, *[0] * job.limit][: len(job.tokens)]
+        )
+        hit = self.cache.admit(
+            job.name, replace(job.prompt, tokens=job.tokens, extra_ids=extra_ids), self.chunk
+        )
         if hit is None:
             return None
         job.computed = hit
-        return replace(self.work(job, min(self.chunk, len(job.tokens) - hit)), tokens=list(job.tokens))
+        return replace(
+            self.work(job, min(self.chunk, len(job.tokens) - hit)), tokens=list(job.tokens)
+        )
 
     def extend(self, job: Job, tokens: list[int]) -> bool:
         """The oldest request can take everyone's blocks, so it always gets on."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kvproof.reference.target import Rules, Target
 from kvproof.targets.plain.scheduler import PlainScheduler
@@ -12,7 +12,7 @@ T = TypeVar("T", bound=type)
 
 
 class Bug(NamedTuple):
-    factory: type
+    factory: type[Any]
     flaw: str
     properties: tuple[str, ...]  # Tests expect one of these. The search never sees them.
 

@@ -38,6 +38,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     rules = Rules(
         scope_fields=("lora", "salt", "extra_key"),
         layouts=layouts[:1] if variant == "radix" else layouts,
+        token_max=999_999,  # Larger ids stand for media.
         state_block_sizes=(1,),  # Larger pages need the extra buffer, which a kernel fills.
         publishes_at="release",
         frees_windows_at="release",

@@ -47,10 +47,9 @@ def make_request(
         )
         for item in prompt.media
     ]
-    tokens: Any = prompt.tokens
     return Request(
         name,
-        tokens if isinstance(tokens, list) else tokens.tolist(),
+        prompt.tokens,
         _sampling(max_tokens),
         None,
         mm_features=media or None,

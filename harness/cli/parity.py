@@ -1,0 +1,81 @@
+"""`kvproof parity`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from kvproof.harness.cases import Breach, Case, Verdict
+from kvproof.harness.cli.loading import load
+from kvproof.harness.drivers.swarm import swarm
+from kvproof.harness.executor import Executor
+from kvproof.harness.files.case_file import case_paths, read_case, save_finding
+from kvproof.harness.guard import PATIENCE_SECONDS, Guard
+from kvproof.harness.journal import Journal
+from kvproof.harness.output.narration import describe_config, describe_op
+from kvproof.harness.output.quoting import printable
+from kvproof.harness.output.terminal import header
+from kvproof.harness.parity import Difference, first_difference, shortest_difference
+from kvproof.harness.profile import Profile
+from kvproof.harness.results import Finding
+from kvproof.harness.selfcheck import self_check
+from kvproof.harness.watchdog import Death, Send, messages_from
+
+
+def _drawn(executor: Executor, profile: Profile, arguments: Namespace) -> Iterator[Case]:
+    left, outcomes = arguments.ops, swarm(executor, profile, str(arguments.seed))
+    while left > 0:
+        case = next(outcomes).case
+        left -= len(case.ops) or 1
+        yield case
+
+
+def run(arguments: Namespace) -> Verdict:
+    given = [read_case(path).case() for each in arguments.cases for path in case_paths(each)]
+    (one, subject), (other, _) = (load(name, arguments) for name in arguments.targets)
+    print(
+        header(f"comparing {' with '.join(arguments.targets)}", {**one.versions, **other.versions}),
+        flush=True,
+    )
+
+    def work(journal: Journal, send: Send) -> None:
+        guard = Guard(pulse=journal.pulse)
+        pair = Executor(one, guard, journal), Executor(other, guard, journal)
+        profiles = [self_check(executor, journal) for executor in pair]
+
+        def can_run(case: Case) -> bool:
+            return not any(profile.lacks(case) for profile in profiles)
+
+        compared = 0
+        for case in filter(can_run, given or _drawn(pair[0], profiles[0], arguments)):
+            if difference := first_difference(pair, case):
+                return send(difference if given else shortest_difference(pair, difference, can_run))
+            compared += len(case.ops)
+        return send(compared)
+
+    (answer,) = messages_from(work, PATIENCE_SECONDS)
+    if isinstance(answer, Death):
+        print(
+            printable(f"INCONCLUSIVE: {answer.breach.message}; run `kvproof check` on each target")
+        )
+        return "inconclusive"
+    if not isinstance(answer, Difference):
+        print(
+            f"PASS: no difference in {answer:,} ops"
+            if answer
+            else "INCONCLUSIVE: no case can run on both"
+        )
+        return "pass" if answer else "inconclusive"
+    case = answer.case
+    lines = [
+        f"DIFFERENCE ({describe_config(case)})",
+        *(f"  {n}. {describe_op(op)}" for n, op in enumerate(case.ops, 1)),
+    ]
+    sides = [f"{name}: {seen}" for name, seen in zip(arguments.targets, answer.seen, strict=True)]
+    lines += [f"  {side}" for side in sides]
+    if not given:
+        finding = Finding(
+            subject, case, Breach("parity", ", but ".join(sides), op_index=len(case.ops) - 1), []
+        )
+        save_finding(finding, arguments.out, arguments.seed, one.versions)
+        lines.append(f"  case: {finding.path or finding.unsaved}")
+    print(*map(printable, lines), sep="\n")
+    return "fail"

@@ -1,0 +1,14 @@
+"""kvproof in a pytest suite."""
+
+from kvproof.harness import registry
+from kvproof.harness.checked import checked
+from kvproof.harness.suites import machine_tests, regression_tests
+from kvproof.reference.target import Target
+
+__all__ = ["checked", "load_target", "machine_tests", "regression_tests"]
+
+
+def load_target(name: str, *, source: str | None = None, device: str | None = None) -> Target:
+    """Return the target that the command line knows by this name, with these flags."""
+    options = {"source": source, "device": device}
+    return registry.load_target(name, {key: value for key, value in options.items() if value})[0]
