@@ -111,10 +111,14 @@ def build_pools(core: str, config: Config) -> Pools:
     use_page_size(config.block_size)
     requests = _request_pool(config)
     allocator = _allocator(config, requests)
+    return Pools(requests, allocator, build_tree(core, config, requests, allocator))
+
+
+def build_tree(core: str, config: Config, requests: Any, allocator: Any) -> Any:
     last = config.groups[-1]
     params = CacheInitParams(False, requests, allocator, config.block_size)
     if core == "radix":
-        return Pools(requests, allocator, RadixCache(params))
+        return RadixCache(params)
     params.tree_core_backend = core
     params.sliding_window_size = (
         last.window - 1 if last.window else None
@@ -140,4 +144,4 @@ def build_pools(core: str, config: Config) -> Pools:
         raise UsageError(
             "SGLang fell back from its Rust core to its Python one; check sglang:python instead"
         )
-    return Pools(requests, allocator, tree)
+    return tree
