@@ -51,7 +51,9 @@ def tenfold(repeats: int) -> None:
         ("children of a node, cost per request", _children, 2000, 1, 1.5),
         ("requests cached, time to clear", _clear, 2000, 1, 12),
     ):
-        seconds, _ = interleaved({str(size): partial(trial, size) for size in (small, 10 * small)}, repeats)
+        seconds, _ = interleaved(
+            {str(size): partial(trial, size) for size in (small, 10 * small)}, repeats
+        )
         before, after = map(statistics.median, seconds.values())
         show_ratio(f"{small:,} to {10 * small:,} {title}", after / before / extra_work, most=most)
 

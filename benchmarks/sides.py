@@ -52,8 +52,7 @@ class Kvproof:
                 granted = cache.extend(name, [token])
                 assert granted
             slots = cache.slot_mapping(names)
-            for name in names:
-                cache.commit(name)
+            cache.commit(*names)
             return slots
 
         return step
@@ -74,7 +73,9 @@ class Vllm:
         self.manager = build_manager(config, MODEL_LEN_MAX)
         sampling = SamplingParams(max_tokens=MODEL_LEN_MAX)
         hasher = get_request_block_hasher(config.block_size, xxhash)
-        self._request = lambda name, tokens: Request(name, tokens, sampling, None, block_hasher=hasher)
+        self._request = lambda name, tokens: Request(
+            name, tokens, sampling, None, block_hasher=hasher
+        )
 
     def as_array(self, tokens: Any) -> Any:
         return tokens.astype(np.int32)
@@ -98,8 +99,12 @@ class Vllm:
 
     def decoder(self, prompts: Sequence[Any]) -> Callable[[int], torch.Tensor]:
         manager, size = self.manager, self._size
-        requests = [self._admit(str(number), tokens.tolist())[0] for number, tokens in enumerate(prompts)]
-        last_blocks = np.array([manager.get_block_ids(request.request_id)[0][-1] for request in requests])
+        requests = [
+            self._admit(str(number), tokens.tolist())[0] for number, tokens in enumerate(prompts)
+        ]
+        last_blocks = np.array(
+            [manager.get_block_ids(request.request_id)[0][-1] for request in requests]
+        )
         positions = np.array([len(tokens) for tokens in prompts])
 
         def step(token: int) -> torch.Tensor:
@@ -128,7 +133,9 @@ class Sglang:
         self._size = size = config.block_size
         use_page_size(size)
         self.requests = ReqToTokenPool(1, MODEL_LEN_MAX, "cpu", False)
-        self.allocator = PagedTokenToKVPoolAllocator(config.num_blocks * size, size, torch.float16, "cpu", None, False)
+        self.allocator = PagedTokenToKVPoolAllocator(
+            config.num_blocks * size, size, torch.float16, "cpu", None, False
+        )
         self.tree = build_tree(core, config, self.requests, self.allocator)
 
     def as_array(self, tokens: Any) -> Any:
@@ -143,9 +150,17 @@ class Sglang:
         from sglang.srt.sampling.sampling_params import SamplingParams
 
         tree, size, hits = self.tree, self._size, 0
-        storage, sampling = kv_storage_of(self.requests, self.allocator), SamplingParams(max_new_tokens=1)
+        storage, sampling = (
+            kv_storage_of(self.requests, self.allocator),
+            SamplingParams(max_new_tokens=1),
+        )
         for number, tokens in enumerate(prompts):
-            req = Req(str(number), "", tokens if isinstance(tokens, array) else array("q", tokens), sampling)
+            req = Req(
+                str(number),
+                "",
+                tokens if isinstance(tokens, array) else array("q", tokens),
+                sampling,
+            )
             req.init_next_round_input(tree)
             req.lock = tree.lock(req.last_node)
             hit, length = req.prefix_len, len(tokens)
@@ -165,7 +180,11 @@ class Sglang:
 
 def load_sides() -> tuple[dict[str, Callable[[Config], Any]], dict[str, str]]:
     """Return each side's factory, and the versions."""
-    versions = {name: v for engine in ("vllm", "sglang") for name, v in load_target(engine)[0].versions.items()}
+    versions = {
+        name: v
+        for engine in ("vllm", "sglang")
+        for name, v in load_target(engine)[0].versions.items()
+    }
     sides: dict[str, Callable[[Config], Any]] = {"kvproof": Kvproof, "vLLM": Vllm}
     for core in ("rust", "python", "radix"):
         sides[f"SGLang {core}"] = lambda config, core=core: Sglang(config, core)  # type: ignore[misc]

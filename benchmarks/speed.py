@@ -25,7 +25,14 @@ Sides = Mapping[str, Callable[[Config], Any]]
 _REQUESTS = 2000
 
 
-def prefill(title: str, sides: Sides, config: Config, prompts: Sequence[Any], repeats: int, as_lists: bool = False) -> dict[str, float]:
+def prefill(
+    title: str,
+    sides: Sides,
+    config: Config,
+    prompts: Sequence[Any],
+    repeats: int,
+    as_lists: bool = False,
+) -> dict[str, float]:
     """Return each engine's best requests a second, as kvproof's ratio to it."""
     lists = [tokens.tolist() for tokens in prompts] if as_lists else []
 
@@ -33,13 +40,20 @@ def prefill(title: str, sides: Sides, config: Config, prompts: Sequence[Any], re
         side = factory(config)
         return partial(side.prefill, lists or [side.as_array(tokens) for tokens in prompts])
 
-    seconds, hits = interleaved({name: partial(trial, factory) for name, factory in sides.items()}, repeats)
-    print(f"\n{title}\n  hit tokens: {', '.join(f'{name} {count:,}' for name, count in hits.items())}")
+    seconds, hits = interleaved(
+        {name: partial(trial, factory) for name, factory in sides.items()}, repeats
+    )
+    print(
+        f"\n{title}\n  hit tokens: {', '.join(f'{name} {count:,}' for name, count in hits.items())}"
+    )
     if hits["kvproof"] < 0.9999 * max(hits.values()) or not min(hits.values()):
         sys.exit("the hit counts disagree, so the times would not be comparable")
     rates = show_rates(seconds, len(prompts), "requests/s")
     engines = dict.fromkeys(name.split()[0] for name in rates)
-    return {e: rates["kvproof"] / max(r for name, r in rates.items() if name.startswith(e)) for e in engines}
+    return {
+        e: rates["kvproof"] / max(r for name, r in rates.items() if name.startswith(e))
+        for e in engines
+    }
 
 
 def decode(sides: Sides, repeats: int) -> None:
@@ -49,7 +63,9 @@ def decode(sides: Sides, repeats: int) -> None:
         step = sides[name](Config(BLOCK_SIZE, 2**16)).decoder(prompts)
         return lambda: len(torch.cat([step(token) for token in range(steps)]).unique())
 
-    seconds, slots = interleaved({name: partial(trial, name) for name in ("kvproof", "vLLM")}, repeats)
+    seconds, slots = interleaved(
+        {name: partial(trial, name) for name in ("kvproof", "vLLM")}, repeats
+    )
     if set(slots.values()) != {steps * len(prompts)}:
         sys.exit(f"some side gave two tokens one slot: {slots}")
     print("\nDecode, 256 live requests, with the slot mapping")
@@ -91,10 +107,15 @@ def memory(sides: Sides, prompts: Sequence[Any]) -> None:
 
 
 def on_the_trace(sides: Sides, prompts: Sequence[Any], repeats: int) -> None:
-    for as_lists, targets in ((False, {"SGLang": 10, "vLLM": 60}), (True, {"SGLang": 4, "vLLM": 15})):
+    for as_lists, targets in (
+        (False, {"SGLang": 10, "vLLM": 60}),
+        (True, {"SGLang": 4, "vLLM": 15}),
+    ):
         for tokens in (2**20, 2**22):
             title = f"Trace, {tokens:,} tokens, {'lists' if as_lists else 'arrays'}"
-            ratios = prefill(title, sides, Config(BLOCK_SIZE, tokens // BLOCK_SIZE), prompts, repeats, as_lists)
+            ratios = prefill(
+                title, sides, Config(BLOCK_SIZE, tokens // BLOCK_SIZE), prompts, repeats, as_lists
+            )
             for engine, least in targets.items():
                 show_ratio(f"kvproof / {engine}", ratios[engine], least=least)
 
@@ -106,7 +127,12 @@ def short(sides: Sides, repeats: int) -> None:
 
 
 def hybrid(sides: Sides, prompts: Sequence[Any], repeats: int) -> None:
-    config = Config(BLOCK_SIZE, 2**22 // BLOCK_SIZE, (Group(), Group("window", 4096)), options={"retention": "all"})
+    config = Config(
+        BLOCK_SIZE,
+        2**22 // BLOCK_SIZE,
+        (Group(), Group("window", 4096)),
+        options={"retention": "all"},
+    )
     pair = {name: sides[name] for name in ("kvproof", "vLLM")}
     ratios = prefill("Trace, a full group and a window of 4,096", pair, config, prompts, repeats)
     show_ratio("kvproof / vLLM", ratios["vLLM"], least=10)
@@ -122,7 +148,10 @@ def main() -> None:
     torch.set_num_threads(1)
     sides, versions = load_sides()
     print(f"{hardware()}, torch {torch.__version__}, numpy {np.__version__}, {versions}")
-    prompts = [request.tokens for request in islice(TraceReader(arguments.trace, arguments.trace.name), _REQUESTS)]
+    prompts = [
+        request.tokens
+        for request in islice(TraceReader(arguments.trace, arguments.trace.name), _REQUESTS)
+    ]
     repeats = arguments.repeats
     runs: dict[str, Callable[[], None]] = {
         "trace": partial(on_the_trace, sides, prompts, repeats),

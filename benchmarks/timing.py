@@ -16,7 +16,10 @@ Trial = Callable[[], Callable[[], T]]
 
 def hardware() -> str:
     info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
-    model = next((line.partition(": ")[2] for line in info if line.startswith("model name")), platform.machine())
+    model = next(
+        (line.partition(": ")[2] for line in info if line.startswith("model name")),
+        platform.machine(),
+    )
     return f"{model}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
@@ -43,11 +46,17 @@ def show_rates(seconds: Mapping[str, list[float]], work: float, unit: str) -> di
     rates = {}
     for name, times in seconds.items():
         rates[name] = work / statistics.median(times)
-        print(f"  {name:16} {rates[name]:12,.1f} {unit}   ({work / max(times):,.1f} to {work / min(times):,.1f})")
+        print(
+            f"  {name:16} {rates[name]:12,.1f} {unit}   ({work / max(times):,.1f} to {work / min(times):,.1f})"
+        )
     return rates
 
 
-def show_ratio(what: str, ratio: float, least: float | None = None, most: float | None = None) -> None:
+def show_ratio(
+    what: str, ratio: float, least: float | None = None, most: float | None = None
+) -> None:
     is_met = ratio >= (least or 0) and ratio <= (most or float("inf"))
     target = f"at least {least:g}" if least else f"at most {most:g}"
-    print(f"  => {what}: {ratio:.2f} (target: {target}; {'met' if is_met else 'MISSED'})", flush=True)
+    print(
+        f"  => {what}: {ratio:.2f} (target: {target}; {'met' if is_met else 'MISSED'})", flush=True
+    )

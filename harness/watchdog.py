@@ -42,6 +42,17 @@ class _Done:
     pass
 
 
+_mentioned: set[str] = set()
+
+
+def _mention_once(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A destructor that raises does so in thousands of cases, which would bury the findings."""
+    text = f"a destructor of the target raised {unraisable.exc_value!r:.200}"
+    if text not in _mentioned and isinstance(unraisable.exc_value, Exception):
+        _mentioned.add(text)
+        os.write(2, f"kvproof: {text!a}\n".encode())
+
+
 class Child:
     """A forked process, so it has the target that the parent loaded, with any patches."""
 
@@ -159,6 +170,7 @@ class Child:
             self.connection.close()
             os.dup2(2, 1)  # What a target prints must not mix with `--json`.
             sys.stdout = sys.stderr
+            sys.unraisablehook = _mention_once
             faulthandler.enable(self._dump, all_threads=False)
             faulthandler.register(signal.SIGUSR1, self._dump, all_threads=False)
             work(self._journal, send)

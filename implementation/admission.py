@@ -1,7 +1,7 @@
 """Start a request from the longest prefix that can be reused."""
 
 from kvproof.implementation.allocator import Run
-from kvproof.implementation.keys import Key
+from kvproof.implementation.keys import TOKEN_BYTES, Key
 from kvproof.implementation.lookup import servable_depth
 from kvproof.implementation.request import Request
 from kvproof.implementation.store import Store
@@ -39,25 +39,29 @@ class Admission:
                 self._store.drop(lost.run)
 
     def _attempt(self, prompt: Prompt, key: Key, budget: int) -> Request | None:
-        length = len(key)
+        length = len(key.data) // TOKEN_BYTES
         node = self._look_up(prompt, key, length - 1)  # The last token runs, for its logits.
         request = Request(self._store, prompt, key, node if node and node.end else None)
         whole = request.computed
         sources, part = self._find_part(node, key) if node and self._partial_reuse else ([], 0)
-        hit = min(whole + part, length - 1)
+        hit = min(whole + part, length - 1) if part else whole
         end = min(length, hit + budget)
-        path = request.path()
-        for table in request.tables:
-            taken = sum([len(run.blocks) for run in table.shared_runs(path) if not run.readers])
-            if taken + table.needs(whole, end, False) > table.device.available:
+        shared_runs = request.shared_runs()
+        for table, runs in zip(request.tables, shared_runs, strict=False):
+            needed = table.needs(whole, end, False)
+            for run in runs:
+                if not run.readers:
+                    needed += len(run.blocks)
+            if needed > table.device.available:
                 return None
-        request.share()
+            table.adopt(runs)
+        request.share(shared_runs)
         try:
             request.reserve(end)
             if hit > whole:
                 self._copy_part(request, sources)
-            if path:
-                self._load_hit(request)
+            if self._has_tiers:
+                self._onboard_hit(request)
         except BaseException:
             request.release()
             raise
@@ -91,11 +95,10 @@ class Admission:
             if target != source:
                 self._store.copy(table.device, [source], table.device, [target])
 
-    def _load_hit(self, request: Request) -> None:
-        for table in request.tables:
+    def _onboard_hit(self, request: Request) -> None:
+        for index, table in enumerate(request.tables):
             # Evicting for one group can split the path, so each group walks it afresh.
-            runs = table.shared_runs(request.path())
-            table.adopt(self._onboard(runs) if self._has_tiers else runs)
+            table.adopt(self._onboard(request.shared_runs()[index]))
 
     def _onboard(self, runs: list[Run]) -> list[Run]:
         on_device = []

@@ -20,11 +20,6 @@ class Queued:
         older.newer.older = self
         older.newer = self
 
-    def leave(self) -> None:
-        self.older.newer = self.newer
-        self.newer.older = self.older
-        del self.newer, self.older
-
 
 class Run(Queued):
     """The blocks that store one node for one group. A state is one block, at the node's end."""
@@ -115,8 +110,9 @@ class Allocator:
             if queue is None:
                 queue = self._queues[run.priority] = Queued()
             run.enter_after(queue.older)
-            self.shared -= len(run.blocks)
-            self.cached += len(run.blocks)
+            count = len(run.blocks)
+            self.shared -= count
+            self.cached += count
 
     def discard(self, run: Run) -> None:
         """Cached or shared, to free: the node loses its value."""
@@ -142,7 +138,9 @@ class Allocator:
                 run = run.newer
 
     def _dequeue(self, run: Run) -> None:
-        if run.older is run.newer:
+        older, newer = run.older, run.newer
+        older.newer, newer.older = newer, older
+        del run.older, run.newer
+        if older is newer:
             del self._queues[run.priority]
-        run.leave()
         self.cached -= len(run.blocks)

@@ -18,8 +18,8 @@ def next_slide(first_block: int, window: int, block_size: int) -> int:
 
 def victim_length(run_length: int, missing: int, room_below: int) -> int:
     """Return how many blocks to evict from a run's tail, given the room in the next tier down."""
-    length = min(run_length, missing)
-    return min(length, room_below) if room_below else length
+    length = run_length if run_length < missing else missing
+    return room_below if 0 < room_below < length else length
 
 
 def common_prefix(run: bytes, data: bytes | bytearray, offset: int) -> int:

@@ -18,9 +18,10 @@ def find_flaws(store: Store, requests: Collection[Request]) -> Iterator[str]:
     for request in requests:
         for allocator, blocks in request.parked or ():
             held[allocator] += blocks
-        for table in request.tables if request.parked is None else ():
-            held[table.device] += table.blocks_from(request.published)
-            readers.update(table.shared_runs(request.path()))
+        if request.parked is None:
+            for table, shared in zip(request.tables, request.shared_runs(), strict=True):
+                held[table.device] += table.blocks_from(request.published)
+                readers.update(shared)
 
     seen: set[Node[Run]] = set()
     runs: list[Run] = []

@@ -61,7 +61,7 @@ class KVCache(BlockManager):
         with self._lock:
             slots = self.step_slots(requests, group)
             for request in requests if self._transfers.is_busy(group) else ():
-                self._transfers.wait_for(group, self._running(request).tables[group].blocks_from(0))
+                self._transfers.wait_for(group, self._running[request].tables[group].blocks_from(0))
         return torch.from_numpy(np.frombuffer(slots, dtype=np.int64)).to(self.device)
 
     def block_table(self, requests: Sequence[Hashable], group: int = 0) -> torch.Tensor:
@@ -69,7 +69,7 @@ class KVCache(BlockManager):
         with self._lock:
             rows = []
             for request in requests:
-                table = self._running(request).tables[self._checked(group)]
+                table = self._running[request].tables[self._checked(group)]
                 if not isinstance(table, AttentionTable):
                     raise MisuseError(f"group {group} holds states, so use `slots` for it")
                 rows.append(table.blocks)
@@ -80,7 +80,7 @@ class KVCache(BlockManager):
 
     def layer(self, layer: int, group: int = 0) -> torch.Tensor:
         """Return one layer's storage for a kernel of your own: a view of `(slots, *shape)`."""
-        self._require_open()
+        self._running.require_open()
         return self._layers[self._checked(group)][layer]
 
     def write(self, layer: int, slots: torch.Tensor, values: torch.Tensor, group: int = 0) -> None:

@@ -19,6 +19,8 @@ from kvproof.reference.vocabulary import Media, Prompt
 
 TOKEN_BYTES = 4
 TOKEN_MAX = 2**32 - 1
+_pack_one = struct.Struct("I").pack
+_TOKEN_TYPE = np.dtype(np.uint32)
 _BAD_TOKENS = f"tokens must be a flat sequence of integers from 0 to {TOKEN_MAX}"
 
 
@@ -38,19 +40,23 @@ Label = tuple[bytes | Mark, ...]
 
 def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
     """Return a copy of the tokens as bytes."""
-    if isinstance(tokens, list | tuple):
+    if type(tokens) is list:
         try:
-            return struct.pack(f"{len(tokens)}I", *tokens)
-        except struct.error:
+            if len(tokens) == 1:  # Every decode step.
+                return _pack_one(tokens[0])
+            packed = array("I")
+            packed.fromlist(tokens)
+            return packed.tobytes()
+        except (struct.error, OverflowError, TypeError):
             raise MisuseError(_BAD_TOKENS) from None
     values = np.asarray(tokens)
-    if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
-        raise MisuseError(_BAD_TOKENS)
-    if values.dtype != np.uint32:
+    if values.ndim != 1 or values.dtype != _TOKEN_TYPE:
+        if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
+            raise MisuseError(_BAD_TOKENS)
         # Negative ids wrap round to large ones, so one pass checks both ends of the range.
         if values.size and values.astype(np.int64, copy=False).view(np.uint64).max() > TOKEN_MAX:
             raise MisuseError(_BAD_TOKENS)
-        values = values.astype(np.uint32)
+        values = values.astype(_TOKEN_TYPE)
     return values.tobytes()
 
 
@@ -99,8 +105,6 @@ def marks_between(marks: Marks, start: int, end: int) -> Marks:
 
 def make_label(block: bytes, marks: Marks, start: int) -> Label:
     """Label the block that begins at position `start`. `marks` may reach beyond it."""
-    if not marks:
-        return (block,)
     parts: list[bytes | Mark] = []
     cut = 0
     for mark in marks_between(marks, start, start + len(block) // TOKEN_BYTES):
@@ -126,14 +130,18 @@ class Key:
             return cls(data, _marks_of(prompt, len(data) // TOKEN_BYTES))
         return cls(data)
 
-    def __len__(self) -> int:
-        return len(self.data) // TOKEN_BYTES
+    def append(self, data: bytes | bytearray) -> None:
+        """A prompt stays `bytes`, which a node can share, until something follows it."""
+        if not isinstance(self.data, bytearray):
+            self.data = bytearray(self.data)
+        self.data += data
 
     def between(self, start: int, end: int) -> bytes:
         return bytes(self.data[start * TOKEN_BYTES : end * TOKEN_BYTES])
 
     def label(self, start: int, block_size: int) -> Label:
-        return make_label(self.between(start, start + block_size), self.marks, start)
+        block = bytes(self.data[start * TOKEN_BYTES : (start + block_size) * TOKEN_BYTES])
+        return make_label(block, self.marks, start) if self.marks else (block,)
 
     def shared_with(self, run: bytes, marks: Marks, start: int) -> int:
         """Return how many leading tokens of a run that begins at `start` equal this key's."""

@@ -16,6 +16,7 @@ from kvproof.implementation.errors import MisuseError
 from kvproof.implementation.events import Announcer, Listener, entries_of
 from kvproof.implementation.keys import TOKEN_BYTES, Key, encode_tokens
 from kvproof.implementation.request import Request
+from kvproof.implementation.roster import Roster
 from kvproof.implementation.slots import all_slots, step_slots
 from kvproof.implementation.store import Mover, Store
 from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Link, Prompt, Snapshot
@@ -42,6 +43,21 @@ class _AnnouncingLock:
             self._lock.release()
 
 
+def _new_part(request: Hashable, live: Request, data: bytes, drafts: bool) -> bytes:
+    """Check the tokens against what is left of the prompt, and return those that go beyond it."""
+    end = min(live.reserved + len(data) // TOKEN_BYTES, live.prompt_length)
+    expected = live.key.between(live.reserved, end)
+    if not data:
+        raise MisuseError(f"no tokens were given for request {request!r}")
+    if drafts and expected:
+        raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
+    if live.drafts and not drafts:
+        raise MisuseError(f"request {request!r} must commit its drafts before it extends")
+    if not data.startswith(expected):
+        raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
+    return data[len(expected) :]
+
+
 class BlockManager:
     """The bookkeeping of a paged prefix cache, with no tensors. Safe to call from any thread.
 
@@ -58,8 +74,7 @@ class BlockManager:
         self._listener = listener
         self._store = Store(config, _mover, listener and self._notify)
         self._admission = Admission(self._store, config)
-        self._requests: dict[Hashable, Request] = {}
-        self._is_shut_down = False
+        self._running = Roster()
         announcer = self._store.announcer
         self._lock: AbstractContextManager[object] = (
             _AnnouncingLock(announcer) if announcer else threading.RLock()
@@ -78,21 +93,37 @@ class BlockManager:
             admitted = self._admission.admit(prompt, key, budget)
             if admitted is None:
                 return None
-            self._requests[request] = admitted
+            self._running[request] = admitted
             return admitted.computed
 
-    def extend(self, request: Hashable, tokens: Sequence[int]) -> bool:
+    def extend(self, request: Hashable, tokens: Sequence[int], _drafts: bool = False) -> bool:
         """Give slots to the prompt's next chunk, or to generated tokens. False means no room."""
-        return self._grow(request, tokens, False)
+        data = encode_tokens(tokens)
+        with self._lock:
+            live = self._running[request]
+            end = live.reserved + len(tokens)
+            if live.reserved < live.prompt_length or live.drafts or not data:
+                data = _new_part(request, live, data, _drafts)
+            if end <= live.room:
+                live.reserved = end
+            elif live.fits(end, _drafts):
+                live.reserve(end, _drafts)
+            else:
+                return False
+            live.generated += data
+            return True
 
     def speculate(self, request: Hashable, drafts: Sequence[int]) -> bool:
         """Give slots to draft tokens, which `truncate` may drop. False means no room."""
-        return self._grow(request, drafts, True)
+        with self._lock:
+            granted = self.extend(request, drafts, True)
+            self._running[request].drafts += len(drafts) * granted
+            return granted
 
     def truncate(self, request: Hashable, length: int) -> None:
         """Drop the drafts from position `length` on. Call it before `commit`."""
         with self._lock:
-            live = self._running(request)
+            live = self._running[request]
             firm = live.reserved - live.drafts
             if not firm <= length <= live.reserved:
                 raise MisuseError(
@@ -101,26 +132,25 @@ class BlockManager:
                 )
             if length < live.reserved:
                 live.drafts = length - firm
-                live.key.data = live.key.data[: length * TOKEN_BYTES]
+                del live.generated[(length - live.reserved) * TOKEN_BYTES :]
                 live.shorten(length)
 
-    def commit(self, request: Hashable) -> None:
-        """Note that the step has written all its slots. Whole blocks become reusable.
+    def commit(self, *requests: Hashable) -> None:
+        """Note that the step has written these requests' slots. Whole blocks become reusable.
 
-        The request's slots may change: a block that is already cached replaces its own.
+        A request's slots may change: a block that is already cached replaces its own.
         """
         with self._lock:
-            live = self._running(request)
-            live.computed = live.reserved
-            live.drafts = 0
-            if live.computed >= live.due:
-                live.publish()
+            for live in tuple(map(self._running.__getitem__, requests)):
+                live.computed = live.reserved
+                live.drafts = 0
+                if live.computed >= live.due:
+                    live.publish()
 
     def release(self, request: Hashable) -> None:
         """End a request. What it committed stays cached. To preempt, release and admit again."""
         with self._lock:
-            self._find(request).release()
-            del self._requests[request]
+            self._running.remove(request).release()
 
     def fork(self, request: Hashable, child: Hashable) -> bool:
         """Start `child` from all that `request` has committed. False means no room."""
@@ -128,13 +158,16 @@ class BlockManager:
             self._require_new(child)
             forked = self._between_steps(request).fork()
             if forked is not None:
-                self._requests[child] = forked
+                self._running[child] = forked
             return forked is not None
 
     def suspend(self, request: Hashable) -> bool:
         """Move a request to a lower tier, where nothing evicts it. False means no room."""
         with self._lock:
-            return self._between_steps(request).suspend()
+            moved = self._between_steps(request).suspend()
+            if moved:
+                self._running.suspended[request] = self._running.pop(request)
+            return moved
 
     def resume(self, request: Hashable) -> bool:
         """Bring a suspended request back. False means no room.
@@ -142,16 +175,20 @@ class BlockManager:
         If its blocks on disk are damaged this raises `CorruptBlockError`, and it stays suspended.
         """
         with self._lock:
-            live = self._find(request)
-            if live.parked is None:
+            suspended = self._running.suspended
+            if request not in suspended:
+                self._running.require_open()
                 raise MisuseError(f"request {request!r} is not suspended")
-            return live.resume()
+            moved = suspended[request].resume()
+            if moved:
+                self._running[request] = suspended.pop(request)
+            return moved
 
     def clear(self) -> bool:
         """Empty every tier, as after a weights update. False means that requests are live."""
         with self._lock:
-            self._require_open()
-            if self._requests:
+            self._running.require_open()
+            if self._running.live():
                 return False
             self._store.clear()
             return True
@@ -159,21 +196,22 @@ class BlockManager:
     def shutdown(self) -> None:
         """Release every request and block. It may be called again."""
         with self._lock:
-            if not self._is_shut_down:
-                while self._requests:
-                    self._requests.popitem()[1].release()
+            if self._running.is_open:
+                for request in self._running.live():
+                    self._running.remove(request).release()
                 self._store.clear()
-                self._is_shut_down = True
+                self._running.is_open = False
 
     def slots(self, request: Hashable, group: int = 0) -> NDArray[np.int64]:
         """Return the slot of each of the request's positions, or `NO_SLOT`."""
         with self._lock:
-            return all_slots(self._running(request), self._checked(group))
+            return all_slots(self._running[request], self._checked(group))
 
     def step_slots(self, requests: Iterable[Hashable], group: int = 0) -> "array[int]":
         """Return the slots that a step of these requests writes, in order."""
         with self._lock:
-            return step_slots(map(self._running, requests), self._checked(group))
+            batch = map(self._running.__getitem__, requests)
+            return step_slots(batch, self._checked(group), self.config.block_size)
 
     def counters(self) -> dict[str, Counters]:
         """Return how many blocks are in each state, by pool: `device:0`, `host:0` and so on."""
@@ -188,7 +226,7 @@ class BlockManager:
     def audit(self) -> list[str]:
         """Check the whole structure against itself, and describe each flaw."""
         with self._lock:
-            return list(find_flaws(self._store, self._requests.values()))
+            return list(find_flaws(self._store, self._running.live().values()))
 
     def snapshot(self) -> Snapshot:
         """Return the blocks of the tree, by scope."""
@@ -212,66 +250,13 @@ class BlockManager:
         assert self._listener is not None
         self._listener(events)
 
-    def _grow(self, request: Hashable, tokens: Sequence[int], drafts: bool) -> bool:
-        data = encode_tokens(tokens)
-        with self._lock:
-            live = self._running(request)
-            key = live.key
-            known = len(key.data) - live.reserved * TOKEN_BYTES
-            if known or live.drafts or not data:
-                self._check_growth(request, live, data, drafts)
-                added = data[known:]
-            else:
-                added = data
-            count = len(data) // TOKEN_BYTES
-            end = live.reserved + count
-            if end <= live.room:
-                live.reserved = end
-            elif live.fits(end, drafts):
-                live.reserve(end, drafts)
-            else:
-                return False
-            if type(key.data) is bytes:
-                key.data = bytearray(key.data)
-            key.data += added
-            if drafts:
-                live.drafts += count
-            return True
-
-    def _check_growth(self, request: Hashable, live: Request, data: bytes, drafts: bool) -> None:
-        expected = live.key.between(live.reserved, live.reserved + len(data) // TOKEN_BYTES)
-        if not data:
-            raise MisuseError(f"no tokens were given for request {request!r}")
-        if drafts and expected:
-            raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
-        if live.drafts and not drafts:
-            raise MisuseError(f"request {request!r} must commit its drafts before it extends")
-        if not data.startswith(expected):
-            raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
-
-    def _require_open(self) -> None:
-        if self._is_shut_down:
-            raise MisuseError("the cache has been shut down")
-
     def _require_new(self, request: Hashable) -> None:
-        self._require_open()
-        if request in self._requests:
+        self._running.require_open()
+        if request in self._running or request in self._running.suspended:
             raise MisuseError(f"request {request!r} is already live")
 
-    def _find(self, request: Hashable) -> Request:
-        if request not in self._requests:
-            self._require_open()
-            raise MisuseError(f"request {request!r} was never admitted, or is already released")
-        return self._requests[request]
-
-    def _running(self, request: Hashable) -> Request:
-        live = self._requests.get(request) or self._find(request)
-        if live.parked is not None:
-            raise MisuseError(f"request {request!r} is suspended; resume it first")
-        return live
-
     def _between_steps(self, request: Hashable) -> Request:
-        live = self._running(request)
+        live = self._running[request]
         if live.reserved > live.computed:
             raise MisuseError(f"request {request!r} is in a step; commit it first")
         return live

@@ -2,15 +2,17 @@
 
 from array import array
 from copy import copy
+from sys import maxsize
 
 from kvproof.implementation.allocator import Allocator, Run
-from kvproof.implementation.keys import Key
+from kvproof.implementation.keys import TOKEN_BYTES, Key
 from kvproof.implementation.store import Store
 from kvproof.implementation.tables import AttentionTable, StateTable, Table
 from kvproof.implementation.tree import Node
 from kvproof.reference.vocabulary import Prompt
 
 Holding = tuple[Allocator, "array[int]"]
+_NO_BLOCKS = array("i")
 
 
 def give_back_all(holdings: list[Holding]) -> None:
@@ -25,9 +27,11 @@ class Request:
         "computed",
         "drafts",
         "due",
+        "generated",
         "key",
         "parked",
         "priority",
+        "prompt_length",
         "reserved",
         "room",
         "scope",
@@ -42,6 +46,8 @@ class Request:
         self.scope = prompt.scope
         self.priority = prompt.priority
         self.key = key
+        self.prompt_length = len(key.data) // TOKEN_BYTES
+        self.generated = bytearray()  # Tokens that join the key when a block is next published.
         self.tip = tip
         self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
         self.drafts = 0
@@ -57,36 +63,37 @@ class Request:
     def published(self) -> int:
         return self.tip.end if self.tip else 0
 
-    def path(self) -> list[Node[Run]]:
-        return self.tip.path() if self.tip else []
+    def fits(self, end: int, drafts: bool) -> bool:
+        for table in self.tables:
+            if table.needs(self.reserved, end, drafts) > table.device.available:
+                return False
+        return True
 
-    def fits(self, end: int, drafts: bool = False) -> bool:
-        return all(
-            table.needs(self.reserved, end, drafts) <= table.device.available
-            for table in self.tables
-        )
+    def shared_runs(self) -> list[list[Run]]:
+        """Return each group's runs, deepest first."""
+        path = self.tip.path() if self.tip else ()
+        return [table.shared_runs(path) for table in self.tables]
 
-    def share(self) -> None:
+    def share(self, shared_runs: list[list[Run]]) -> None:
         """Become a reader of all that the tables share."""
         if self.tip is not None:
             self.tip.pins += 1
-            path = self.tip.path()
-            for table in self.tables:
-                for run in table.shared_runs(path):
-                    run.allocator.add_reader(run, self.priority)
+        for runs in shared_runs:
+            for run in runs:
+                run.allocator.add_reader(run, self.priority)
 
     def reserve(self, end: int, drafts: bool = False) -> None:
         """Give every position up to `end` a slot in every group, or fail and give none."""
-        start = self.reserved
+        start, room = self.reserved, maxsize
         try:
             for table in self.tables:
-                if count := table.needs(start, end, drafts):
-                    table.grow(self.store.allocate(table.device, count), start, end, drafts)
+                count = table.needs(start, end, drafts)
+                blocks = self.store.allocate(table.device, count) if count else _NO_BLOCKS
+                room = min(room, table.grow(blocks, start, end, drafts))
         except BaseException:
             self.shorten(start)
             raise
-        self.reserved = end
-        self.room = min([table.room() for table in self.tables])
+        self.reserved, self.room = end, room
 
     def shorten(self, length: int) -> None:
         for table in self.tables:
@@ -98,18 +105,20 @@ class Request:
         """Put the computed whole blocks in the tree, and let go of what no step will read."""
         size = self.store.tree.block_size
         depth = self.computed // size
-        if depth > self.published:
-            self._advance_tip(depth)
+        published = self.published
+        if depth > published:
+            self._advance_tip(published, depth)
         due = (depth + 1) * size
         for table in self.tables:
-            due = min(due, table.settle(self.tip, self.computed))
+            if table.device.group.kind != "full":
+                due = min(due, table.settle(self.tip, self.computed))
         self.due = due
 
     def release(self) -> None:
         if self.parked is not None:
             give_back_all(self.parked)
             return
-        path, published = self.path(), self.published
+        path, published = (self.tip.path(), self.tip.end) if self.tip else ((), 0)
         for table in self.tables:
             table.device.give_back(table.blocks_from(published))
             for run in table.shared_runs(path):  # Deepest first, which is the order of eviction.
@@ -128,8 +137,9 @@ class Request:
             return None
         child = copy(self)
         child.key = Key(bytes(self.key.data), self.key.marks)
+        child.generated = self.generated.copy()
         child._use(copies, depth)
-        child.share()
+        child.share(child.shared_runs())
         return child
 
     def suspend(self) -> bool:
@@ -161,8 +171,11 @@ class Request:
         self.due = 0  # The next commit publishes the copies, or trades them for the tree's own.
         return True
 
-    def _advance_tip(self, depth: int) -> None:
-        store, published = self.store, self.published
+    def _advance_tip(self, published: int, depth: int) -> None:
+        store = self.store
+        if self.generated:
+            self.key.append(self.generated)
+            self.generated.clear()
         base = self.tip or store.tree.add_or_get_existing(self.scope)
         try:
             if store.failpoint:

@@ -24,14 +24,13 @@ def all_slots(request: Request, group: int) -> NDArray[np.int64]:
     return slots
 
 
-def step_slots(requests: Iterable[Request], group: int) -> "array[int]":
+def step_slots(requests: Iterable[Request], group: int, size: int) -> "array[int]":
     slots = array("q")
     for request in requests:
         table, start = request.tables[group], request.computed
-        if isinstance(table, StateTable):
-            slots.extend(block for covered, block in table.states.items() if covered > start)
+        if not isinstance(table, AttentionTable):
+            slots.extend([block for covered, block in table.states.items() if covered > start])
         elif request.reserved == start + 1:  # A decode step, for which numpy is the slower way.
-            size = table.block_size
             slots.append(table.blocks[start // size] * size + start % size)
         else:
             slots.frombytes(_expand(table, start, request.reserved).tobytes())

@@ -6,7 +6,6 @@ The request shares what lies at or above its `tip` in the tree, and holds the re
 from array import array
 from collections.abc import Iterable, Sequence
 from copy import copy
-from sys import maxsize
 
 from kvproof.implementation.allocator import Allocator, Run
 from kvproof.implementation.arithmetic import blocks_for, first_window_block, next_slide
@@ -43,18 +42,16 @@ class AttentionTable:
         ]
 
     def adopt(self, runs: list[Run]) -> None:
-        """Point at the runs of a hit, once they are on the device."""
+        """Point at the runs of a hit. Call it again if they then move to the device."""
         for run in runs:
             self.blocks[run.node.start : run.node.end] = run.blocks
 
     def needs(self, start: int, end: int, drafts: bool) -> int:
         return blocks_for(end, self.block_size) - len(self.blocks)
 
-    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> None:
-        self.blocks += blocks
-
-    def room(self) -> int:
+    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> int:
         """Return the length up to which the request needs no further block."""
+        self.blocks += blocks
         return len(self.blocks) * self.block_size
 
     def truncate(self, length: int) -> None:
@@ -75,8 +72,6 @@ class AttentionTable:
     def settle(self, tip: Node[Run] | None, computed: int) -> int:
         """Let go of what slid out of the window. Return the length at which to do so next."""
         window = self.device.group.window
-        if not window:
-            return maxsize
         first = self._first_after(computed)
         if first > self.first and tip is not None:
             self.store.tree.cut(tip, self.first)
@@ -88,7 +83,9 @@ class AttentionTable:
 
     def blocks_from(self, depth: int) -> "array[int]":
         """Return the blocks from `depth` on: from the tip's depth, those that are not shared."""
-        return self.blocks[depth : self.sinks] + self.blocks[max(depth, self.first) :]
+        if depth >= self.first:
+            return self.blocks[depth:]
+        return self.blocks[depth : self.sinks] + self.blocks[self.first :]
 
     def replaced(self, depth: int, blocks: "array[int]") -> "AttentionTable":
         """Return a table like this one, with other blocks for `blocks_from(depth)`."""
@@ -138,10 +135,8 @@ class StateTable:
     def needs(self, start: int, end: int, drafts: bool) -> int:
         return len(self._lengths(start, end, drafts))
 
-    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> None:
+    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> int:
         self.states.update(zip(self._lengths(start, end, drafts), blocks, strict=True))
-
-    def room(self) -> int:
         return 0
 
     def truncate(self, length: int) -> None:

@@ -106,8 +106,11 @@ class RadixTree(Generic[ValueT]):
             if child is None:
                 break
             node = child
-            depth += key.shared_with(node.data, node.marks, depth * size) // size
-        return node, min(depth, limit)
+            is_one_block = node.end == depth + 1  # Then its label has said all there is to say.
+            depth += (
+                1 if is_one_block else key.shared_with(node.data, node.marks, depth * size) // size
+            )
+        return node, depth if depth < limit else limit
 
     def closest_child(self, node: Node[ValueT], key: Key) -> tuple[Node[ValueT] | None, int]:
         """Return the child that shares the most tokens with the key's next block, and how many."""
@@ -127,7 +130,8 @@ class RadixTree(Generic[ValueT]):
 
     def attach(self, node: Node[ValueT], key: Key, depth: int) -> Node[ValueT]:
         """Make the key's path below `node` reach `depth`, and return the node that ends there."""
-        node = self.cut(*self.descend(node, key, depth))
+        if node.children:
+            node = self.cut(*self.descend(node, key, depth))
         if node.end == depth:
             return node
         start, end = node.end * self.block_size, depth * self.block_size
@@ -150,7 +154,7 @@ class RadixTree(Generic[ValueT]):
             return node
         blocks = depth - node.start
         offset = blocks * self.block_size * TOKEN_BYTES
-        marks = bisect_left(node.marks, (depth * self.block_size,))
+        marks = bisect_left(node.marks, (depth * self.block_size,)) if node.marks else 0
         head: Node[ValueT] = Node(
             node.scope, node.start, depth, node.data[:offset], node.marks[:marks], 0
         )
@@ -171,10 +175,12 @@ class RadixTree(Generic[ValueT]):
 
     def prune(self, node: Node[ValueT]) -> None:
         """Remove an unused leaf, and each ancestor that this leaves as one, up to the root."""
-        while node.is_unused:
+        while not (node.pins or any(node.values)):
             parent = node.parent
             if node.children:
-                self._merge_around(node)
+                if parent is not None:
+                    self._merge(node)
+                    self._merge(parent)
                 return
             self._detach(node)
             if parent is None:
@@ -188,7 +194,7 @@ class RadixTree(Generic[ValueT]):
 
     def _drop(self, top: Node[ValueT]) -> None:
         self._detach(top)
-        for node in top.subtree():
+        for node in top.subtree() if top.children else (top,):
             for value in node.values:
                 if value is not None:
                     self._discard(value)
@@ -208,24 +214,23 @@ class RadixTree(Generic[ValueT]):
 
     def _link(self, parent: Node[ValueT], node: Node[ValueT]) -> None:
         block = node.data[: self.block_size * TOKEN_BYTES]
-        node.label = make_label(block, node.marks, node.start * self.block_size)
+        start = node.start * self.block_size
+        node.label = make_label(block, node.marks, start) if node.marks else (block,)
         node.parent = parent
         parent.children[node.label] = node
         if parent.order is not None:
             insort(parent.order, node.label)
 
-    def _merge_around(self, node: Node[ValueT]) -> None:
-        """Join a chain of nodes without values, so that their number stays bounded."""
-        parent = node.parent
-        for upper in (node, parent) if parent is not None else ():
-            if upper.parent is None or not upper.is_unused or len(upper.children) != 1:
-                continue
-            (lower,) = upper.children.values()
-            if not any(lower.values):
-                lower.start, lower.parent, lower.label = upper.start, upper.parent, upper.label
-                lower.data = upper.data + lower.data
-                lower.marks = upper.marks + lower.marks
-                lower.digests = upper.digests + lower.digests
-                upper.parent.children[upper.label] = lower
-                upper.parent = None
-                upper.children.clear()
+    def _merge(self, upper: Node[ValueT]) -> None:
+        """Fold an unused node into an only child with no values, so such nodes stay bounded."""
+        if upper.parent is None or not upper.is_unused or len(upper.children) != 1:
+            return
+        (lower,) = upper.children.values()
+        if not any(lower.values):
+            lower.start, lower.parent, lower.label = upper.start, upper.parent, upper.label
+            lower.data = upper.data + lower.data
+            lower.marks = upper.marks + lower.marks
+            lower.digests = upper.digests + lower.digests
+            upper.parent.children[upper.label] = lower
+            upper.parent = None
+            upper.children.clear()

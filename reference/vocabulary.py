@@ -46,12 +46,11 @@ Snapshot = dict[Scope, Branches]
 """A tree's contents: each scope maps blocks to the blocks that follow them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(NamedTuple):
     """What a request starts from. `extra_ids` is empty, or has one id per token (0 for none)."""
 
     tokens: Sequence[int]
-    scope: Scope = Scope()  # noqa: RUF009 - A scope is immutable.
+    scope: Scope = Scope()
     extra_ids: Sequence[int] = ()
     media: Sequence[Media] = ()
     priority: int = 0

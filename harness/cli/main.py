@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -220,6 +221,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_CODES["inconclusive"]
+    except Exception:
+        traceback.print_exc()  # Python's own exit code would read as a finding.
+        print("kvproof: an internal error, above, ended the run; please report it", file=sys.stderr)
+        return _USAGE_ERROR
     finally:
         signal.signal(signal.SIGTERM, previous)
     return EXIT_CODES[verdict]

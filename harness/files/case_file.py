@@ -88,7 +88,7 @@ def case_file_of(
     return CaseFile(
         target=finding.subject.name.encode(errors="backslashreplace").decode(),
         seed=seed,
-        versions=dict(versions or {}),
+        versions={name: str(number) for name, number in (versions or {}).items()},
         contract=finding.case.contract,
         config=finding.case.config,
         ops=finding.case.ops,

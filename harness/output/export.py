@@ -4,19 +4,21 @@ import dataclasses
 import re
 from collections.abc import Mapping
 
+from typing import Any
+
 import msgspec
 
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.ops import Op, PromptData, ScopeData, name_of
 
 
-def _literal(value: object) -> str:
+def _literal(value: Any) -> str:
     if isinstance(value, PromptData | ScopeData):
         value = value.build()
     if dataclasses.is_dataclass(value):
         defaults = {field.name: field.default for field in dataclasses.fields(value)}
     elif hasattr(value, "_fields"):
-        defaults = dict.fromkeys(value._fields)
+        defaults = {name: value._field_defaults.get(name) for name in value._fields}
     elif isinstance(value, tuple | list):
         items = ", ".join(map(_literal, value))
         return f"({items},)" if value and dataclasses.is_dataclass(value[0]) else f"[{items}]"

@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from kvproof.harness.cases import Breach
 from kvproof.harness.output.quoting import printable
+from kvproof.harness.output.text import sentence
 from kvproof.harness.views import BlockView, RequestView, View
 
 _STATES = {
@@ -99,7 +100,7 @@ def _request(request: RequestView, evidence: Mapping[str, str], has_groups: bool
 
 def _failure(breach: Breach) -> _Markup:
     evidence = breach.evidence
-    parts = [_tag("h3", f"This breaks {breach.property}"), _tag("p", f"{breach.message}.")]
+    parts = [_tag("h3", f"This breaks {breach.property}"), _tag("p", sentence(breach.message))]
     if "slot" in evidence:
         rows = [
             (f"Who wrote slot {evidence['slot']}", evidence["writer"], evidence["found"]),

@@ -13,12 +13,16 @@ def replay_command(finding: Finding) -> str:
     return " ".join(map(shell_word, [*words, "--target", subject.name, *subject.flags]))
 
 
+def sentence(message: str) -> str:
+    return message if message.endswith((".", ":")) else f"{message}."
+
+
 def finding_text(finding: Finding) -> str:
     breach = finding.breach
     steps = describe_steps(finding.case, finding.notes, breach)
     lines = [f"FINDING {breach.property} ({describe_config(finding.case)})"]
     lines += [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
-    lines += [f"  {breach.message}.", *(f"    {frame}" for frame in breach.stack)]
+    lines += [f"  {sentence(breach.message)}", *(f"    {frame}" for frame in breach.stack)]
     lines.append(f"  signature: {breach.signature}")
     if finding.path:
         lines.append(f"  replay:    {replay_command(finding)}")

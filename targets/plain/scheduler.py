@@ -77,7 +77,7 @@ class PlainScheduler:
             job.prompt.extra_ids and [*job.prompt.extra_ids, *[0] * job.limit][: len(job.tokens)]
         )
         hit = self.cache.admit(
-            job.name, replace(job.prompt, tokens=job.tokens, extra_ids=extra_ids), self.chunk
+            job.name, job.prompt._replace(tokens=job.tokens, extra_ids=extra_ids), self.chunk
         )
         if hit is None:
             return None

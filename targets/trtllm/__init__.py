@@ -18,4 +18,6 @@ def missing() -> str | None:
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
     modules = load_modules(options.get("source"))
-    return Target(tree=partial(TrtllmTree, modules), rules=RULES, versions={"TensorRT-LLM": modules.version})
+    return Target(
+        tree=partial(TrtllmTree, modules), rules=RULES, versions={"TensorRT-LLM": modules.version}
+    )

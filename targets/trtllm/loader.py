@@ -33,7 +33,11 @@ class Modules:
 
 def installed_folder() -> Path | None:
     spec = find_spec(_PARTS[0])
-    return Path(spec.submodule_search_locations[0]) if spec and spec.submodule_search_locations else None
+    return (
+        Path(spec.submodule_search_locations[0])
+        if spec and spec.submodule_search_locations
+        else None
+    )
 
 
 def _package_in(root: Path) -> Path:
@@ -65,8 +69,16 @@ def load_modules(source: str | None) -> Modules:
         tree = importlib.import_module(f"{name}.{_TREE}")
         life_cycles = importlib.import_module(f"{name}._life_cycle_registry")
         modules = Modules(tree, life_cycles, _version_near(folder))
-        for needed in ("BlockRadixTree", "Block", "ReuseScope", "UselessBlockError", "remove_subtree"):
+        for needed in (
+            "BlockRadixTree",
+            "Block",
+            "ReuseScope",
+            "UselessBlockError",
+            "remove_subtree",
+        ):
             getattr(tree, needed)
     except Exception as error:
-        raise UsageError(f"{folder}: the tree cannot be loaded: {type(error).__name__}: {error}. {_ADVICE}") from error
+        raise UsageError(
+            f"{folder}: the tree cannot be loaded: {type(error).__name__}: {error}. {_ADVICE}"
+        ) from error
     return modules

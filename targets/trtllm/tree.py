@@ -15,7 +15,9 @@ class TrtllmTree:
         self._module = modules.tree
         self._size = config.block_size
         self._ids: dict[str | None, int | None] = {None: None}  # Its scope fields are integers.
-        self.tree = modules.tree.BlockRadixTree(modules.life_cycles.LifeCycleRegistry(no_layers), self._size)
+        self.tree = modules.tree.BlockRadixTree(
+            modules.life_cycles.LifeCycleRegistry(no_layers), self._size
+        )
 
     def add_or_get_existing(self, scope: Scope) -> object:
         return self.tree.add_or_get_existing(self._reuse_scope(scope))
@@ -29,10 +31,14 @@ class TrtllmTree:
                 parent = covered.block
 
     def match(self, prompt: Prompt, partial: bool) -> int:
-        return int(self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens, partial).num_tokens)
+        return int(
+            self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens, partial).num_tokens
+        )
 
     def remove(self, prompt: Prompt) -> None:
-        self._module.remove_subtree(self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens).blocks[-1])
+        self._module.remove_subtree(
+            self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens).blocks[-1]
+        )
 
     def clear(self) -> None:
         self.tree.clear()
@@ -45,9 +51,14 @@ class TrtllmTree:
             stack = [(root, snapshot.setdefault(scope, {}))]
             while stack:
                 node, branches = stack.pop()
-                stack += [(child, branches.setdefault(tuple(child.tokens), {})) for child in node.next.values()]
+                stack += [
+                    (child, branches.setdefault(tuple(child.tokens), {}))
+                    for child in node.next.values()
+                ]
         return snapshot
 
     def _reuse_scope(self, scope: Scope) -> Any:
-        lora, salt = (self._ids.setdefault(name, len(self._ids)) for name in (scope.lora, scope.salt))
+        lora, salt = (
+            self._ids.setdefault(name, len(self._ids)) for name in (scope.lora, scope.salt)
+        )
         return self._module.ReuseScope(lora, salt)
