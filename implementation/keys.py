@@ -19,7 +19,6 @@ from kvproof.reference.vocabulary import Media, Prompt
 
 TOKEN_BYTES = 4
 TOKEN_MAX = 2**32 - 1
-_pack_one = struct.Struct("I").pack
 _TOKEN_TYPE = np.dtype(np.uint32)
 _BAD_TOKENS = f"tokens must be a flat sequence of integers from 0 to {TOKEN_MAX}"
 
@@ -43,7 +42,7 @@ def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
     if type(tokens) is list:
         try:
             if len(tokens) == 1:  # Every decode step.
-                return _pack_one(tokens[0])
+                return struct.pack("I", tokens[0])
             packed = array("I")
             packed.fromlist(tokens)
             return packed.tobytes()
