@@ -60,7 +60,11 @@ def _without_ops(case: Case) -> Iterator[Case]:
         size //= 2
     for name in dict.fromkeys(getattr(op, "request", None) for op in ops):
         yield _with_ops(case, tuple(op for op in ops if getattr(op, "request", None) != name))
-    yield from (_with_ops(case, ops[:at] + ops[at + 1 :]) for at in range(len(ops)))
+    yield from without_one_op(case)
+
+
+def without_one_op(case: Case) -> Iterator[Case]:
+    return (_with_ops(case, case.ops[:at] + case.ops[at + 1 :]) for at in range(len(case.ops)))
 
 
 def _smaller_everywhere(case: Case) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from kvproof.harness.guard import Guard, ran_out_of_fuel
 from kvproof.harness.journal import Journal
 from kvproof.harness.ops import Repeat
 from kvproof.harness.profile import Profile
-from kvproof.harness.shrink import Attempt, shrink
+from kvproof.harness.shrink import Attempt, shrink, without_one_op
 from kvproof.harness.watchdog import Death, Send, messages_from
 from kvproof.reference.target import Target
 
@@ -86,17 +86,14 @@ class Triage:
         if fuel and not ran_out_of_fuel(first.breach.evidence):
             yield first  # It is blocked, and what it waits for may stay taken in this process.
             return
-        best = first
-        for best in shrink(
-            first, self._attempt(first, lambda case: run(case, 2 * QUICK_SECONDS, fuel))
-        ):
-            if not fuel:
-                yield best
-        if fuel:
-            runs = (run(each.case, self.patience, CONFIRMING_FACTOR) for each in (best, first))
-            yield next(filter(is_hang, runs), None)
-        else:
-            yield best
+        if not fuel:
+            yield first
+            yield from self._shrunk(first, lambda case: run(case, 2 * QUICK_SECONDS))
+            return
+        attempt = self._attempt(first, lambda case: run(case, 2 * QUICK_SECONDS, fuel))
+        *_, best = (first, *shrink(first, attempt))
+        runs = (run(each.case, self.patience, CONFIRMING_FACTOR) for each in (best, first))
+        yield next(filter(is_hang, runs), None)
 
     def watched(self, suspect: Outcome, died: bool) -> Iterator[Outcome | None]:
         """Like `in_process`, but safe against a target that stalls or kills the process."""
@@ -136,6 +133,16 @@ class Triage:
             # A kill that does not come back was someone else's, such as the kernel's.
             yield None if "SIGKILL" in suspect.breach.signature else _unreproduced(suspect)
 
+    def _shrunk(self, start: Outcome | None, run: Callable[[Case], Outcome]) -> Iterator[Outcome]:
+        """If one op less breaks another property, that symptom is nearer the cause."""
+        while start:
+            best = start
+            for best in shrink(start, self._attempt(start, run)):
+                yield best
+            shorter = map(run, without_one_op(best.case))
+            start = next((each for each in shorter if self._is_new(each) and not is_hang(each)), None)
+            yield from [start] if start else []
+
     def _attempt(self, original: Outcome, run: Callable[[Case], Outcome]) -> Attempt:
         def attempt(case: Case) -> Outcome | None:
             runnable = (
@@ -149,11 +156,12 @@ class Triage:
         return attempt
 
     def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
-        """A new bug must not shrink into a known one, or the baseline would hide it."""
         found, wanted = outcome.breach, original.breach
-        return bool(
-            found and wanted and found.property == wanted.property and not self.is_known(found)
-        )
+        return bool(found and wanted and found.property == wanted.property) and self._is_new(outcome)
+
+    def _is_new(self, outcome: Outcome) -> bool:
+        """A new bug must not shrink into a known one, or the baseline would hide it."""
+        return outcome.breach is not None and not self.is_known(outcome.breach)
 
 
 def _unreproduced(suspect: Outcome) -> Outcome:

@@ -132,6 +132,8 @@ class RadixTree(Generic[ValueT]):
         """Make the key's path below `node` reach `depth`, and return the node that ends there."""
         if node.children:
             node = self.cut(*self.descend(node, key, depth))
+            if node.parent is not None:
+                self._merge(node.parent)  # A split can leave a head with no values.
         if node.end == depth:
             return node
         start, end = node.end * self.block_size, depth * self.block_size

@@ -1,7 +1,8 @@
 """Each contract must be confirmed over all paths, and refuted once its function is broken."""
 
+import importlib.util
 import inspect
-import runpy
+import sys
 import textwrap
 from pathlib import Path
 
@@ -14,10 +15,13 @@ from kvproof.implementation.store import Store
 from kvproof.implementation.tree import RadixTree
 from kvproof.reference import lifecycle, tree
 
+_spec = importlib.util.spec_from_file_location("contracts", Path(__file__).with_name("contracts.py"))
+contracts = sys.modules["contracts"] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(contracts)
 CONTRACTS = {
-    name: value
-    for name, value in runpy.run_path(str(Path(__file__).with_name("contracts.py"))).items()
-    if inspect.isfunction(value) and "post:" in (value.__doc__ or "")
+    name: function
+    for name, function in inspect.getmembers(contracts, inspect.isfunction)
+    if "post:" in (function.__doc__ or "")
 }
 
 # For each contract: the function, a piece of its source, and what breaks it.

@@ -209,8 +209,10 @@ class CacheRun:
         self.reached["repeats"] += 1
 
     def _run_alone(self, name: str, prompt: PromptData, budget: int | None) -> None:
-        if self.stepper.admit(name, prompt, budget) is None:
+        hit = self.stepper.admit(name, prompt, budget)
+        if hit is None:
             return
+        self.reached["hits"] += bool(hit)
         request = self.live[name]
         while self.stepper.batch:
             is_last = request.end == len(prompt.tokens)

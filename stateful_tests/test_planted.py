@@ -1,0 +1,42 @@
+"""The search finds each planted bug unaided, and shrinks it."""
+
+from dataclasses import replace
+from statistics import median
+
+import pytest
+
+from kvproof.harness.errors import PROPERTIES
+from kvproof.harness.files.case_file import read_case
+from kvproof.harness.ops import AddRoot, Clear
+from kvproof.harness.triage import run_guarded
+from kvproof.targets.planted import BUGS
+from kvproof.testing import load_target
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_found_and_shrunk_until_no_op_can_go(name, search):
+    (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True).findings
+    target, case = load_target(f"planted:{name}"), finding.case
+    for index in range(len(case.ops)):
+        shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
+        assert run_guarded(target, shorter, patience=60, fuel=1).breach is None
+    assert run_guarded(load_target("plain"), case, patience=60).breach is None
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"seed": seed} for seed in range(10)] + [{"driver": "hypothesis"}],
+    ids=str,
+)
+def test_the_clear_hang_shrinks_to_its_two_calls(search, options):
+    (finding,) = search("planted:clear-hang", fail_fast=True, **options).findings
+    assert finding.case.ops == (AddRoot(), Clear())
+    assert "stuck at kvproof/targets/planted/trees.py:" in finding.breach.message
+
+
+def test_every_property_has_a_planted_bug_that_it_catches(regression):
+    assert {read_case(regression(name)).finding.property for name in BUGS} == set(PROPERTIES)
+
+
+def test_the_median_case_has_at_most_six_ops(regression):
+    assert median(len(read_case(regression(name)).ops) for name in BUGS) <= 6

@@ -1,0 +1,131 @@
+"""Real tensors on the device, the host and the disk."""
+
+import errno
+import os
+
+import pytest
+import torch
+
+from kvproof import NO_SLOT, Config, CorruptBlockError, KVCache, Layout, Prompt
+from kvproof.harness.runs.faults import damage
+from kvproof.implementation.transfers import Transfers
+
+
+def new_cache(**tiers):
+    return KVCache(Config(2, 2, **tiers), [Layout(1, (), torch.int64)])
+
+
+def start(cache, request, tokens):
+    """Compute a prompt, with each token as its own KV. Return its hit."""
+    hit = cache.admit(request, Prompt(tokens))
+    cache.write(0, cache.slot_mapping([request]), torch.tensor(tokens[hit:]))
+    cache.commit(request)
+    assert held_by(cache, request) == tokens
+    return hit
+
+
+def held_by(cache, request):
+    return cache.gather(0, torch.as_tensor(cache.slots(request))).tolist()
+
+
+def compute(cache, tokens):
+    hit = start(cache, "A", tokens)
+    cache.release("A")
+    return hit
+
+
+def damage_disk(cache, how):
+    assert damage([cache._transfers.pools[0, "disk"].file.fileno()], how)
+
+
+def test_block_tables_and_slot_mappings_are_tensors_that_agree():
+    cache = KVCache(Config(2, 4), [Layout(1, (1,))])
+    cache.admit("A", Prompt([1, 2, 3]))
+    cache.admit("B", Prompt([4]))
+    (first, second), (third, padding) = cache.block_table(["A", "B"]).tolist()
+    assert padding == NO_SLOT
+    slots = cache.slot_mapping(["A", "B"]).tolist()
+    assert slots == [2 * first, 2 * first + 1, 2 * second, 2 * third]
+
+
+def test_reuse_of_part_of_a_block_copies_it():
+    cache = KVCache(Config(4, 2, partial_reuse=True), [Layout(1, (), torch.int64)])
+    start(cache, "A", [1, 2, 3, 4])
+    assert start(cache, "B", [1, 2, 9]) == 2
+    assert held_by(cache, "A") == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("tier", ["host", "disk"])
+def test_an_evicted_block_comes_back_from(tier):
+    cache = new_cache(**{f"{tier}_blocks": 4})
+    compute(cache, [1, 2, 3])
+    compute(cache, [5, 6, 7, 8])
+    assert compute(cache, [1, 2, 3]) == 2
+    assert cache.statistics()[f"{tier}_hit_blocks"] == 1
+
+
+def test_clear_empties_every_tier():
+    cache = new_cache(host_blocks=2, disk_blocks=2)
+    for token in (1, 2, 3):
+        compute(cache, [token] * 4)
+    assert all(pool.cached for pool in cache.counters().values())
+    assert cache.clear()
+    assert all(pool.free == pool.capacity for pool in cache.counters().values())
+
+
+@pytest.mark.parametrize("how", ["corrupt", "truncate"])
+def test_a_damaged_disk_costs_a_miss(how):
+    cache = new_cache(disk_blocks=1)
+    compute(cache, [1, 2, 3])
+    compute(cache, [5, 6, 7])
+    damage_disk(cache, how)
+    assert compute(cache, [1, 2, 3]) == 0
+    assert cache.statistics()["failed_onboards"] == 1
+
+
+def test_a_full_disk_costs_a_miss_and_never_a_live_request(monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "pwrite", refuse)
+    cache = new_cache(disk_blocks=4)
+    compute(cache, [1, 2, 3])
+    compute(cache, [5, 6, 7, 8])
+    assert start(cache, "A", [1, 2, 3]) == 0
+    with pytest.raises(OSError, match="No space"):
+        cache.suspend("A")
+    assert held_by(cache, "A") == [1, 2, 3]
+    assert cache.audit() == []
+
+
+@pytest.mark.parametrize("tier", ["host", "disk"])
+def test_a_suspended_request_outlasts_any_eviction(tier):
+    cache = new_cache(**{f"{tier}_blocks": 3})
+    start(cache, "S", [1, 2, 3])
+    assert cache.suspend("S")
+    for token in range(4, 10):
+        compute(cache, [token] * 4)
+    assert cache.resume("S")
+    assert held_by(cache, "S") == [1, 2, 3]
+
+
+def test_resuming_from_a_damaged_disk_is_a_clear_error():
+    cache = new_cache(disk_blocks=2)
+    start(cache, "S", [1, 2, 3])
+    cache.suspend("S")
+    damage_disk(cache, "corrupt")
+    with pytest.raises(CorruptBlockError, match="truncated or corrupt"):
+        cache.resume("S")
+    cache.release("S")
+    assert cache.audit() == []
+
+
+@pytest.mark.parametrize(
+    ("method", "without_wait"),
+    [("wait_for", lambda *_: None), ("_touching", lambda *_: [])],
+    ids=["before a step", "anywhere"],
+)
+def test_a_missing_wait_is_found_with_no_gpu(search, monkeypatch, method, without_wait):
+    monkeypatch.setattr(Transfers, method, without_wait)
+    (finding,) = search("builtin", fail_fast=True).findings
+    assert finding.breach.property == "right-kv"
