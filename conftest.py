@@ -75,7 +75,13 @@ def search(tmp_path):
     """Check a target, by name or as an object, in workers that inherit the test's patches."""
 
     def run(target, seed=1, baseline=None, **options):
-        return Check(*_loaded(target), Search(seed, **options), tmp_path / "cases", read_baseline(baseline), Observer()).run()
+        return Check(
+            *_loaded(target),
+            Search(seed, **options),
+            tmp_path / "cases",
+            read_baseline(baseline),
+            Observer(),
+        ).run()
 
     return run
 

@@ -150,6 +150,13 @@ def _prompt_changes(
             p, tokens=tuple(new if token == old else token for token in p.tokens)
         )
 
+    def by_tokens_alone(prompt: PromptData) -> PromptData:
+        """A scope or a mark that only tells two prompts apart would name the wrong cause."""
+        is_plain = prompt == PromptData(prompt.tokens, priority=prompt.priority)
+        return (
+            prompt if is_plain else PromptData((3,) * len(prompt.tokens), priority=prompt.priority)
+        )
+
     def without_item(at: int) -> Callable[[PromptData], PromptData]:
         return lambda prompt: replace(prompt, media=prompt.media[:at] + prompt.media[at + 1 :])
 
@@ -159,6 +166,7 @@ def _prompt_changes(
         reset("media", ()),
         reset("priority", 0),
     )
+    yield by_tokens_alone
     yield from map(unscoped, ScopeData.__struct_fields__)
     yield from map(without_item, range(max((len(prompt.media) for prompt in prompts), default=0)))
     longest = max((len(prompt.tokens) for prompt in prompts), default=0)

@@ -140,7 +140,9 @@ class Triage:
             for best in shrink(start, self._attempt(start, run)):
                 yield best
             shorter = map(run, without_one_op(best.case))
-            start = next((each for each in shorter if self._is_new(each) and not is_hang(each)), None)
+            start = next(
+                (each for each in shorter if self._is_new(each) and not is_hang(each)), None
+            )
             yield from [start] if start else []
 
     def _attempt(self, original: Outcome, run: Callable[[Case], Outcome]) -> Attempt:
@@ -157,7 +159,9 @@ class Triage:
 
     def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
         found, wanted = outcome.breach, original.breach
-        return bool(found and wanted and found.property == wanted.property) and self._is_new(outcome)
+        return bool(found and wanted and found.property == wanted.property) and self._is_new(
+            outcome
+        )
 
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""

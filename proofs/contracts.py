@@ -36,7 +36,9 @@ def a_window_is_full_once_it_can_be(position: int, window: int) -> bool:
     return position + 1 - lifecycle.window_start(position, window) == min(position + 1, window)
 
 
-def a_step_reads_its_sinks_and_windows(window: int, sinks: int, start: int, end: int, at: int) -> bool:
+def a_step_reads_its_sinks_and_windows(
+    window: int, sinks: int, start: int, end: int, at: int
+) -> bool:
     """
     pre: window >= 2 and sinks >= 0 and 0 <= start < end and at >= 0
     post: _
@@ -55,7 +57,9 @@ def the_first_held_block_has_the_first_position_read(computed: int, window: int,
     return first * size <= lifecycle.window_start(computed, window) < (first + 1) * size
 
 
-def a_slide_is_due_just_when_a_block_leaves(first: int, computed: int, window: int, size: int) -> bool:
+def a_slide_is_due_just_when_a_block_leaves(
+    first: int, computed: int, window: int, size: int
+) -> bool:
     """
     pre: first >= 0 and computed >= 0 and window >= 2 and size >= 1
     post: _
@@ -74,13 +78,17 @@ def shared_length_is_the_longest(left: tuple[int, ...], right: tuple[int, ...]) 
     return ends_here and all(left[at] == right[at] for at in range(length))
 
 
-def common_prefix_is_the_longest(a: int, b: int, c: int, x: int, y: int, z: int, offset: int) -> bool:
+def common_prefix_is_the_longest(
+    a: int, b: int, c: int, x: int, y: int, z: int, offset: int
+) -> bool:
     """
     pre: all(0 <= value < 256 for value in (a, b, c, x, y, z)) and 0 <= offset <= 3
     post: _
     """
     run, data = (a, b, c), (x, y, z)
-    return arithmetic.common_prefix(bytes(run), bytes(data), offset) == tree.shared_length(run, data[offset:])
+    return arithmetic.common_prefix(bytes(run), bytes(data), offset) == tree.shared_length(
+        run, data[offset:]
+    )
 
 
 def token_bytes_are_one_to_one(one: int, other: int) -> bool:
@@ -91,7 +99,9 @@ def token_bytes_are_one_to_one(one: int, other: int) -> bool:
     return (keys.encode_tokens([one]) == keys.encode_tokens([other])) == (one == other)
 
 
-def media_marks_are_one_to_one(offset: int, length: int, other_offset: int, other_length: int) -> bool:
+def media_marks_are_one_to_one(
+    offset: int, length: int, other_offset: int, other_length: int
+) -> bool:
     """
     pre: offset >= 0 and length >= 1 and other_offset >= 0 and other_length >= 1
     post: _
@@ -107,7 +117,9 @@ def labels_are_one_to_one(at: int, extra_id: int, other_at: int, other_extra_id:
     """
     one, other = keys.Mark(at, extra_id), keys.Mark(other_at, other_extra_id)
     block = bytes(4 * keys.TOKEN_BYTES)
-    return (keys.make_label(block, (one,), 0) == keys.make_label(block, (other,), 0)) == (one == other)
+    return (keys.make_label(block, (one,), 0) == keys.make_label(block, (other,), 0)) == (
+        one == other
+    )
 
 
 def a_reader_may_always_leave(in_tree: bool, readers: int) -> bool:
@@ -115,7 +127,9 @@ def a_reader_may_always_leave(in_tree: bool, readers: int) -> bool:
     pre: readers >= 1 and (in_tree or readers == 1)
     post: _
     """
-    return lifecycle.is_legal(lifecycle.block_state(in_tree, readers), lifecycle.block_state(in_tree, readers - 1))
+    return lifecycle.is_legal(
+        lifecycle.block_state(in_tree, readers), lifecycle.block_state(in_tree, readers - 1)
+    )
 
 
 def only_an_unread_block_may_leave_the_tree(readers: int, readers_after: int) -> bool:
@@ -123,7 +137,9 @@ def only_an_unread_block_may_leave_the_tree(readers: int, readers_after: int) ->
     pre: readers >= 0 and readers_after >= 0
     post: _
     """
-    is_legal = lifecycle.is_legal(lifecycle.block_state(True, readers), lifecycle.block_state(False, readers_after))
+    is_legal = lifecycle.is_legal(
+        lifecycle.block_state(True, readers), lifecycle.block_state(False, readers_after)
+    )
     return is_legal == (readers == 0 and readers_after == 0)
 
 
@@ -132,7 +148,11 @@ def a_victim_is_never_empty_or_too_long(run_length: int, missing: int, room_belo
     pre: run_length >= 1 and missing >= 1 and room_below >= 0
     post: _
     """
-    return 1 <= arithmetic.victim_length(run_length, missing, room_below) <= min(run_length, missing, room_below or missing)
+    return (
+        1
+        <= arithmetic.victim_length(run_length, missing, room_below)
+        <= min(run_length, missing, room_below or missing)
+    )
 
 
 def each_pass_of_eviction_frees_a_block(cached: int, missing: int, host_blocks: int) -> bool:

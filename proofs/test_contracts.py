@@ -15,7 +15,9 @@ from kvproof.implementation.store import Store
 from kvproof.implementation.tree import RadixTree
 from kvproof.reference import lifecycle, tree
 
-_spec = importlib.util.spec_from_file_location("contracts", Path(__file__).with_name("contracts.py"))
+_spec = importlib.util.spec_from_file_location(
+    "contracts", Path(__file__).with_name("contracts.py")
+)
 contracts = sys.modules["contracts"] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(contracts)
 CONTRACTS = {
@@ -26,27 +28,64 @@ CONTRACTS = {
 
 # For each contract: the function, a piece of its source, and what breaks it.
 BREAKAGES = {
-    "blocks_for_is_the_least_that_holds": (arithmetic.blocks_for, "-(-tokens // block_size)", "tokens // block_size + 1"),
+    "blocks_for_is_the_least_that_holds": (
+        arithmetic.blocks_for,
+        "-(-tokens // block_size)",
+        "tokens // block_size + 1",
+    ),
     "blocks_needed_is_the_least_that_holds": (lifecycle.blocks_needed, " - 1)", ")"),
     "a_window_is_full_once_it_can_be": (lifecycle.window_start, " + 1", ""),
-    "a_step_reads_its_sinks_and_windows": (lifecycle.positions_read, "min(group.sinks, first)", "group.sinks"),
-    "the_first_held_block_has_the_first_position_read": (arithmetic.first_window_block, "+ 1", "+ 2"),
+    "a_step_reads_its_sinks_and_windows": (
+        lifecycle.positions_read,
+        "min(group.sinks, first)",
+        "group.sinks",
+    ),
+    "the_first_held_block_has_the_first_position_read": (
+        arithmetic.first_window_block,
+        "+ 1",
+        "+ 2",
+    ),
     "a_slide_is_due_just_when_a_block_leaves": (arithmetic.next_slide, "window - 1", "window"),
     "shared_length_is_the_longest": (tree.shared_length, "return position", "return position + 1"),
     "common_prefix_is_the_longest": (arithmetic.common_prefix, "return low", "return high"),
     "token_bytes_are_one_to_one": (keys.encode_tokens, "tokens[0]", "tokens[0] % 65536"),
-    "media_marks_are_one_to_one": (keys.encode_marks, "item.offset + item.length", "item.offset + 1"),
+    "media_marks_are_one_to_one": (
+        keys.encode_marks,
+        "item.offset + item.length",
+        "item.offset + 1",
+    ),
     "labels_are_one_to_one": (keys.make_label, "(block[cut:offset], mark)", "(block[cut:offset],)"),
     "a_reader_may_always_leave": (lifecycle.is_legal, "(SHARED, CACHED),", ""),
-    "only_an_unread_block_may_leave_the_tree": (lifecycle.block_state, "SHARED if readers > 0", "SHARED if readers > 1"),
-    "a_victim_is_never_empty_or_too_long": (arithmetic.victim_length, "0 < room_below", "0 <= room_below"),
-    "each_pass_of_eviction_frees_a_block": (Store._evict, "lower is None or", "lower is not None and"),
-    "each_pass_of_clear_removes_a_root": (RadixTree._drop, "self._detach(top)", "top.children and self._detach(top)"),
+    "only_an_unread_block_may_leave_the_tree": (
+        lifecycle.block_state,
+        "SHARED if readers > 0",
+        "SHARED if readers > 1",
+    ),
+    "a_victim_is_never_empty_or_too_long": (
+        arithmetic.victim_length,
+        "0 < room_below",
+        "0 <= room_below",
+    ),
+    "each_pass_of_eviction_frees_a_block": (
+        Store._evict,
+        "lower is None or",
+        "lower is not None and",
+    ),
+    "each_pass_of_clear_removes_a_root": (
+        RadixTree._drop,
+        "self._detach(top)",
+        "top.children and self._detach(top)",
+    ),
 }
 
 
 def verdicts(name):
-    options = AnalysisOptionSet(per_condition_timeout=120, per_path_timeout=60, max_uninteresting_iterations=10**6, report_all=True)
+    options = AnalysisOptionSet(
+        per_condition_timeout=120,
+        per_path_timeout=60,
+        max_uninteresting_iterations=10**6,
+        report_all=True,
+    )
     return [message.state for message in run_checkables(analyze_function(CONTRACTS[name], options))]
 
 

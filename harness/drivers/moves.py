@@ -185,8 +185,8 @@ class Moves:
         if kind is ops.Speculate:
             drafts = palette.tokens(choose, 3)
             token = pick(choose, palette.alphabet)
-            # What was drafted and rejected makes a good prompt later.
-            run.history.append(run.live[request].sequence().followed_by((token, *drafts)))
+            # What was drafted and rejected makes a good prompt later, with one token to compute.
+            run.history.append(run.live[request].sequence().followed_by((token, *drafts, token)))
             return ops.Speculate(
                 request, token, drafts, choose(len(drafts) + 1), self._batched(choose)
             )

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-
 from typing import Any
 
 import msgspec

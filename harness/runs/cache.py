@@ -38,7 +38,8 @@ class CacheRun:
     def apply(self, op: Op) -> str:
         note = SKIPPED if self.is_shut_down else self._dispatch(op)
         if note != SKIPPED and not self.is_shut_down:
-            self._books.check(name_of(op), cleared=isinstance(op, ops.Clear) and note != REFUSED)
+            call = "release" if isinstance(op, ops.Repeat) else name_of(op)
+            self._books.check(call, cleared=isinstance(op, ops.Clear) and note != REFUSED)
         return note
 
     def finish(self, doing: Callable[[Op], None]) -> None:

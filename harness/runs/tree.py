@@ -41,7 +41,8 @@ class TreeRun:
         note = self._dispatch(op)
         if note != SKIPPED:
             self.contents = self.spec.snapshot()
-            check_snapshot(self.snapshot(), self.contents, name_of(op))
+            call = "attach" if isinstance(op, Repeat) else name_of(op)
+            check_snapshot(self.snapshot(), self.contents, call)
         return note
 
     def snapshot(self) -> Snapshot:

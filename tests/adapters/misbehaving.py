@@ -1,0 +1,64 @@
+"""Trees that fail in every way that a guard must survive, on removing from a scope with a salt."""
+
+import collections
+import ctypes
+import itertools
+import os
+import subprocess
+import threading
+import time
+
+from kvproof import Rules, Target
+from kvproof.reference.tree import SpecTree
+
+
+def misbehaving(action):
+    class Tree(SpecTree):
+        def remove(self, prompt):
+            if prompt.scope.salt:
+                action()
+            super().remove(prompt)
+
+    return Target(tree=Tree, rules=Rules(scope_fields=("salt",)))
+
+
+def spin():
+    while True:
+        try:
+            len("a loop that swallows every error")
+        except Exception:
+            continue
+
+
+def spin_natively():
+    collections.deque(itertools.repeat(None), maxlen=0)
+
+
+def block():
+    lock = threading.Lock()
+    with lock:
+        lock.acquire()
+
+
+def start_a_process_and_crash():
+    subprocess.Popen(["sleep", "600"])
+    ctypes.string_at(0)
+
+
+def dawdle_once(done=[]):  # noqa: B006
+    if not done:
+        done.append(time.sleep(1.5))
+
+
+def recurse():
+    recurse()
+
+
+python_loop = misbehaving(spin)
+native_loop = misbehaving(spin_natively)
+lock = misbehaving(block)
+segfault = misbehaving(start_a_process_and_crash)
+exits = misbehaving(lambda: os._exit(0))
+overflow = misbehaving(recurse)
+slow = misbehaving(dawdle_once)
+noisy = misbehaving(lambda: print("noise on standard output"))

@@ -1,0 +1,3 @@
+class LifeCycleRegistry:
+    def __init__(self, config):
+        assert not config.layers

@@ -1,0 +1,78 @@
+"""Known findings do not fail a run, and hide nothing else."""
+
+import pytest
+
+from kvproof import Target
+from kvproof.harness.errors import UsageError
+from kvproof.harness.files.baseline import read_baseline
+from kvproof.targets.plain import RULES
+from kvproof.targets.planted import BUGS
+
+TEXT = """format = 1
+
+[[known]]
+target = "planted:*"
+property = "right-kv"
+signature = "differs in lora"
+reason = "adapters are not in the key yet"
+expires = 2999-01-01
+"""
+KIND = ("planted:lora-ignored", "right-kv", "differs in lora")
+
+
+def test_any_way_of_saving_gives_the_same_baseline(saved_as, write):
+    path = write("known.toml", saved_as(TEXT + 'owner = "cache team"\n'))
+    assert read_baseline(path) == read_baseline(write("plain.toml", TEXT))
+    assert read_baseline(path).reason(*KIND) == "adapters are not in the key yet"
+
+
+@pytest.mark.parametrize("field", range(3))
+def test_an_entry_needs_its_target_property_and_signature(write, field):
+    other = [*KIND[:field], "another", *KIND[field + 1 :]]
+    assert read_baseline(write("known.toml", TEXT)).reason(*other) is None
+
+
+def test_it_applies_only_when_named(cli, regression, write):
+    write("baseline.toml", TEXT)
+    assert cli("replay", regression("lora-ignored")).returncode == 1
+    done = cli("replay", regression("lora-ignored"), "--baseline", "baseline.toml", "--json")
+    assert (done.returncode, done.value["known"][0]["count"]) == (0, 1)
+    write("pyproject.toml", '[tool.kvproof]\nbaseline = "baseline.toml"')
+    assert cli("replay", regression("lora-ignored")).returncode == 0
+
+
+def test_an_expired_entry_fails_again_and_says_so(cli, regression, write):
+    write("known.toml", TEXT.replace("2999", "2020"))
+    done = cli("replay", regression("lora-ignored"), "--baseline", "known.toml")
+    assert done.returncode == 1
+    assert "expired on 2020-01-01" in done.stderr
+
+
+def test_the_search_goes_on_to_another_bug_under_the_same_property(search, write):
+    class TwoBugs(BUGS["lora-ignored"].factory, BUGS["publish-unwritten"].factory):
+        pass
+
+    path = write("known.toml", TEXT.replace("planted:*", "own"))
+    result = search(Target(cache=TwoBugs, rules=RULES), baseline=path, ops=3000)
+    kinds = [finding.breach.kind() for finding in result.findings]
+    assert [known.signature for known in result.known] == ["differs in lora"]
+    assert ("right-kv", "never written") in kinds
+    assert KIND[1:] not in kinds
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format = 1", "format = 2", "at format: version 2"),
+        ("expires", "expiry", r"at known\[0\]: unknown key 'expiry'; did you mean 'expires'"),
+        ("[[known]]", "[[knwon]]", "did you mean 'known'"),
+        ('"right-kv"', '"wrong-kv"', "there is no property 'wrong-kv'"),
+        ('"adapters are not in the key yet"', '" "', r"at known\[0\]\.reason"),
+        ("2999-01-01", '"01/02/2999"', r"at known\[0\]\.expires"),
+        ('lora"', "lora", "not valid TOML: .*line 6"),
+    ],
+)
+def test_a_bad_baseline_names_the_file_the_place_and_the_cause(write, old, new, message):
+    path = write("known.toml", TEXT.replace(old, new))
+    with pytest.raises(UsageError, match=f"^{path}: .*{message}"):
+        read_baseline(path)
