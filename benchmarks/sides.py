@@ -122,7 +122,7 @@ class Vllm:
 
 
 class Sglang:
-    """Through `allocator.alloc`, since the paged kernel's CPU fallback is slow, and with no separate commit."""
+    """With no separate commit, and through `allocator.alloc`: the paged kernel is slow on a CPU."""
 
     def __init__(self, config: Config, core: str) -> None:
         from sglang.srt.mem_cache.allocator import PagedTokenToKVPoolAllocator

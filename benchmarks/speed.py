@@ -80,7 +80,7 @@ def _resident_bytes() -> int:
 
 
 def memory(sides: Sides, prompts: Sequence[Any]) -> None:
-    """Resident memory sees Rust's and torch's allocations too. Each side has a process of its own."""
+    """Resident memory sees Rust's and torch's allocations too. Each side has its own process."""
     context = multiprocessing.get_context("fork")
     answers = context.SimpleQueue()
 

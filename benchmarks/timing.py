@@ -47,7 +47,8 @@ def show_rates(seconds: Mapping[str, list[float]], work: float, unit: str) -> di
     for name, times in seconds.items():
         rates[name] = work / statistics.median(times)
         print(
-            f"  {name:16} {rates[name]:12,.1f} {unit}   ({work / max(times):,.1f} to {work / min(times):,.1f})"
+            f"  {name:16} {rates[name]:12,.1f} {unit}   ({work / max(times):,.1f} to"
+            f" {work / min(times):,.1f})"
         )
     return rates
 

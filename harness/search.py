@@ -81,7 +81,8 @@ class Worker:
         if search.contract:
             if search.contract not in profile.contracts:
                 raise UsageError(
-                    f"the target has no {search.contract} contract; it has: {', '.join(profile.contracts)}"
+                    f"the target has no {search.contract} contract; it has:"
+                    f" {', '.join(profile.contracts)}"
                 )
             profile = replace(profile, contracts=(search.contract,))
         send(profile)

@@ -140,7 +140,10 @@ def _check_first_request(executor: Executor, config: Config, journal: Journal | 
                     )
             run.calls.call("begin_step")
             if run.calls.admit("A", prompt, length) is None:
-                fix = "Give it Config.num_blocks usable blocks, or declare Rules(headroom_blocks=...)."
+                fix = (
+                    "Give it Config.num_blocks usable blocks,"
+                    " or declare Rules(headroom_blocks=...)."
+                )
                 raise _mistake(
                     f"a new cache of {config.num_blocks} blocks refuses {length} tokens", (), fix
                 )
@@ -150,7 +153,8 @@ def _check_first_request(executor: Executor, config: Config, journal: Journal | 
     if config.groups[0].kind == "full" and (min(slots) < 0 or len(set(slots)) < length):
         fix = "Return one slot for each position: block id * block size + offset in the block."
         raise _mistake(
-            f"slots gave {[s for s in slots if s >= 0]!r:.80} for the {length} tokens of a first request",
+            f"slots gave {[s for s in slots if s >= 0]!r:.80} for the {length} tokens of a first"
+            " request",
             (),
             fix,
         )

@@ -126,7 +126,7 @@ def _fail(request: pytest.FixtureRequest, finding: Finding, target: Target) -> N
 def regression_tests(
     folder: PathName, target: Target | str, *, baseline: PathName | None = None
 ) -> Callable[..., None]:
-    """Return a test with one instance for each case file in `folder`. Each must pass on `target`."""
+    """Return a test that runs once for each case file in `folder`. Each must pass on `target`."""
     root = Path(folder)
 
     @pytest.mark.parametrize("path", case_paths(root), ids=lambda path: os.path.relpath(path, root))

@@ -47,7 +47,10 @@ RULES = Rules(
 def missing() -> str | None:
     if find_spec("torch"):
         return None
-    return "builtin needs torch: install kvproof with its torch extra (pip install '.[torch]'), or try `kvproof check spec`"
+    return (
+        "builtin needs torch: install kvproof with its torch extra (pip install '.[torch]'),"
+        " or try `kvproof check spec`"
+    )
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:

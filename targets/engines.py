@@ -21,8 +21,10 @@ class Engine:
 
     def advice(self) -> str:
         return (
-            f"kvproof is tested with {self.title} {' and '.join(self.tested)}. To install one with no CUDA, run"
-            f" `python -m kvproof.targets.install {self.module}=={self.tested[0]}` after installing torch"
+            f"kvproof is tested with {self.title} {' and '.join(self.tested)}."
+            " To install one with no CUDA, run"
+            f" `python -m kvproof.targets.install {self.module}=={self.tested[0]}` after"
+            " installing torch"
         )
 
     def missing(self) -> str | None:
@@ -44,7 +46,8 @@ class Engine:
             raise
         except Exception as error:
             raise UsageError(
-                f"the installed {self.title} cannot be used: {type(error).__name__}: {error}. Its interface may"
+                f"the installed {self.title} cannot be used: {type(error).__name__}: {error}."
+                " Its interface may"
                 f" have moved, or it may lack a dependency. {self.advice()}"
             ) from error
         finally:

@@ -67,7 +67,7 @@ class _Finder(MetaPathFinder, Loader):
 
 
 def stand_in_for(*packages: str) -> None:
-    """Only those that are not installed. Calling one outside an import is an error, never a pass."""
+    """Only for those not installed. Calling one outside an import is an error, never a pass."""
     sys.meta_path.append(
         _Finder([name for name in packages if name not in sys.modules and not find_spec(name)])
     )

@@ -47,12 +47,15 @@ def check_links(links: Iterable[Link], readers: Iterable[Reader], block_size: in
         blocks = [slot // block_size for slot in reader.slots[0][: reader.end : block_size]]
         for previous, block in pairwise(blocks):
             if {previous, block} <= in_tree and by_block[block].predecessor != previous:
-                message = f"block {block} follows block {previous} in {reader.name}, but does not link to it"
+                message = (
+                    f"block {block} follows block {previous} in {reader.name},"
+                    " but does not link to it"
+                )
                 raise Violation("bounded", "a tree block lost its link", message)
 
 
 def count_references(root: object) -> int:
-    """Count the references that `root` keeps alive. Code, and what only code reaches, is left out."""
+    """Count the references that `root` keeps alive, leaving out code and what only it reaches."""
     seen = {id(root): root}
     stack = [root]
     total = 0

@@ -36,7 +36,10 @@ def load_baseline(arguments: Namespace) -> Baseline:
     baseline = read_baseline(arguments.baseline)
     for entry in baseline.entries:
         if entry.has_expired():
-            notice = f"{arguments.baseline}: {entry.property}, {entry.signature} expired on {entry.expires}"
+            notice = (
+                f"{arguments.baseline}: {entry.property},"
+                f" {entry.signature} expired on {entry.expires}"
+            )
             print(printable(notice), file=sys.stderr)
     return baseline
 

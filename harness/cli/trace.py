@@ -34,7 +34,7 @@ _PATIENCE_SECONDS = 120.0  # Real pools take a while to build, and a pipe may be
 
 @contextlib.contextmanager
 def _opened(name: str, passes: int) -> Iterator[int]:
-    """Yield a descriptor. A pipe that must be read more than once is first kept in a scratch file."""
+    """Yield a descriptor. A pipe that must be read more than once goes to a scratch file first."""
     with contextlib.ExitStack() as stack:
         try:
             file = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
@@ -123,7 +123,8 @@ def _replay(
 def _lines(run: dict[str, Any]) -> Iterator[str]:
     ratio = run["hit_tokens"] / max(run["prompt_tokens"], 1)
     yield (
-        f"{run['verdict'].upper()}: {run['target']} at {run['capacity_tokens']:,} tokens: {run['requests']:,} requests,"
+        f"{run['verdict'].upper()}: {run['target']} at {run['capacity_tokens']:,} tokens:"
+        f" {run['requests']:,} requests,"
         f" {run['hit_tokens']:,} of {run['prompt_tokens']:,} prompt tokens reused ({ratio:.2%}),"
         f" {run['target_seconds']:.2f} s in the target"
     )

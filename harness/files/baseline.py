@@ -60,7 +60,8 @@ def read_baseline(path: Path | None) -> Baseline:
         _refuse_near_misses(value["known"][index], Entry.__struct_fields__, place)
         if entry.property not in PROPERTIES:
             raise UsageError(
-                f"{place}: there is no property {entry.property!r}; choose from {', '.join(PROPERTIES)}"
+                f"{place}: there is no property {entry.property!r};"
+                f" choose from {', '.join(PROPERTIES)}"
             )
     return Baseline(entries)
 

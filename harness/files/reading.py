@@ -120,5 +120,6 @@ def check_format(value: object, newest: int, source: object) -> None:
     version = convert(value, _Versioned, source).format
     if not 1 <= version <= newest:
         raise UsageError(
-            f"{source}: at format: version {version}, but this kvproof reads versions 1 to {newest}; upgrade kvproof"
+            f"{source}: at format: version {version},"
+            f" but this kvproof reads versions 1 to {newest}; upgrade kvproof"
         )

@@ -198,4 +198,5 @@ def report_page(
         '<meta http-equiv="Content-Security-Policy"'
         f" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'\">"
     )
-    return f"<!doctype html>\n{_tag('html', _tag('head', head, _tag('title', title), _tag('style', _Markup(style))), body, lang='en')}\n"
+    head = _tag("head", head, _tag("title", title), _tag("style", _Markup(style)))
+    return f"<!doctype html>\n{_tag('html', head, body, lang='en')}\n"

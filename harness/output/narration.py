@@ -43,7 +43,10 @@ def describe_op(op: Op) -> str:
     step = f"{budget}, {'leaving the step open' if getattr(op, 'batched', False) else 'and step'}"
     match op:
         case ops.AddRoot():
-            return f"add_or_get_existing for {describe_scope(op.scope.build())}, and stop before attaching"
+            return (
+                f"add_or_get_existing for {describe_scope(op.scope.build())},"
+                " and stop before attaching"
+            )
         case ops.Attach() | ops.Remove():
             return f"{name_of(op)} {_prompt(op.prompt)}"
         case ops.Match():
@@ -53,7 +56,10 @@ def describe_op(op: Op) -> str:
         case ops.Extend():
             return f"extend {op.request} by {describe_symbols(op.tokens)}{step}"
         case ops.Speculate():
-            return f"extend {op.request} by [{op.token}] with drafts {describe_symbols(op.drafts)}, {op.accepted} to be accepted{step}"
+            return (
+                f"extend {op.request} by [{op.token}] with drafts {describe_symbols(op.drafts)},"
+                f" {op.accepted} to be accepted{step}"
+            )
         case ops.Fork():
             return f"fork {op.request} into {op.child}"
         case ops.Preempt():
@@ -64,14 +70,23 @@ def describe_op(op: Op) -> str:
             )
         case ops.Submit():
             outside = f", with {op.external} tokens in the outside store" if op.external else ""
-            return f"submit {op.request}: {_prompt(op.prompt)}, to generate {describe_symbols(op.output)}{' and stop' * op.stops}{outside}"
+            return (
+                f"submit {op.request}: {_prompt(op.prompt)},"
+                f" to generate {describe_symbols(op.output)}{' and stop' * op.stops}{outside}"
+            )
         case ops.Schedule():
             drafts = f", accepting up to {op.accepted} drafts" if op.accepted else ""
-            return f"run {op.steps} step{'s' * (op.steps > 1)}{drafts}{', the last still in flight' * op.in_flight}"
+            return (
+                f"run {op.steps} step{'s' * (op.steps > 1)}{drafts}"
+                f"{', the last still in flight' * op.in_flight}"
+            )
         case ops.Load():
             return f"{'fail' if op.fails else 'finish'} the load of {op.request}"
         case ops.Fault():
-            return f"make {op.point} fail {'from' if op.lasting else 'on'} its use number {op.after + 1}"
+            return (
+                f"make {op.point} fail {'from' if op.lasting else 'on'} its use number"
+                f" {op.after + 1}"
+            )
         case ops.Deliver():
             return f"complete copy {op.index} of those in flight"
         case ops.Damage():

@@ -44,7 +44,8 @@ def summary_lines(result: Result) -> list[str]:
     for bounds in result.bounds:
         extent = "every sequence" if bounds.complete else "cut short, of the sequences"
         lines.append(
-            f"bounded: {bounds.contract}, {extent} of up to {bounds.depth} ops ({bounds.description}):"
+            f"bounded: {bounds.contract},"
+            f" {extent} of up to {bounds.depth} ops ({bounds.description}):"
             f" {bounds.states:,} distinct states"
         )
     lines += [
@@ -54,8 +55,10 @@ def summary_lines(result: Result) -> list[str]:
     lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
     found = len(result.findings)
     lines.append(
-        f"{result.verdict.upper()}: {found or 'no'} {'new ' * bool(result.known)}finding{'s' * (found != 1)} on"
-        f" {result.target}, after {result.ops:,} ops in {result.cases:,} case{'s' * (result.cases != 1)}"
+        f"{result.verdict.upper()}:"
+        f" {found or 'no'} {'new ' * bool(result.known)}finding{'s' * (found != 1)} on"
+        f" {result.target},"
+        f" after {result.ops:,} ops in {result.cases:,} case{'s' * (result.cases != 1)}"
         f" and {result.search_seconds:.1f} s"
     )
     return [printable(line) for line in lines]

@@ -194,7 +194,10 @@ class SchedulerRun:
         job = self.submitted[work.request]
         if work.tokens is not None:
             if list(work.tokens) != [job.token(at) for at in range(len(work.tokens))]:
-                message = f"{work.request} starts again from {list(work.tokens)}, which is not what it generated"
+                message = (
+                    f"{work.request} starts again from {list(work.tokens)},"
+                    " which is not what it generated"
+                )
                 raise Violation("matches-spec", "tokens change on restart", message)
             job.reader = Reader(work.request, [])
             self._count_start(work)

@@ -67,7 +67,8 @@ class TraceReader:
                 )
                 if record.input_length not in (None, len(tokens)):
                     raise UsageError(
-                        f"{place}: input_length is {record.input_length}, but {key} has {len(tokens)} ids"
+                        f"{place}: input_length is {record.input_length},"
+                        f" but {key} has {len(tokens)} ids"
                     )
             elif record.hash_ids is None or record.input_length is None:
                 raise UsageError(
@@ -77,7 +78,8 @@ class TraceReader:
                 tokens = self._expand(record.hash_ids, record.input_length, place)
             if not 0 < len(tokens) <= TOKENS_MAX:
                 raise UsageError(
-                    f"{place}: a prompt needs from 1 to {TOKENS_MAX:,} tokens, and this has {len(tokens):,}"
+                    f"{place}: a prompt needs from 1 to {TOKENS_MAX:,} tokens,"
+                    f" and this has {len(tokens):,}"
                 )
             yield TraceRequest(line, tokens, record.output_length)
 
@@ -90,7 +92,8 @@ class TraceReader:
         self._longest_single = max(self._longest_single, min(length, size))
         if len(ids) != -(-length // size):
             raise UsageError(
-                f"{place}: {len(ids)} hash ids do not cover an input_length of {length} at {size} tokens"
+                f"{place}: {len(ids)} hash ids do not cover an input_length of {length} at {size}"
+                " tokens"
                 " each; if each id covers another number of tokens, give it as --hash-tokens"
             )
         return expand(ids, size, length)

@@ -54,7 +54,7 @@ def fingerprints_of(tokens: Tokens) -> Array:
 
 
 class _ArrayMemory:
-    """Storage for a target that has no tensors. Slots may start above 0, so it has room to spare."""
+    """Storage for a target with no tensors. Slots may start above 0, so it has room to spare."""
 
     def __init__(self, config: Config, hits: Counter[str]) -> None:
         blocks = {
@@ -228,7 +228,10 @@ class Server:
         )
         if wrong.any():
             position = int(wrong.argmax())
-            message = f"the request on {job.name} reads slot {slots[position]} for position {position}, but it holds other KV"
+            message = (
+                f"the request on {job.name} reads slot {slots[position]} for position {position},"
+                " but it holds other KV"
+            )
             raise Violation("right-kv", "trace", message)
 
     def _release(self, job: _Job, check: bool) -> None:

@@ -131,7 +131,7 @@ class SglangCache:
         return copies
 
     def counters(self) -> dict[str, Counters]:
-        """Like SGLang's own check for leaks, this counts nothing as held outside the tree when idle."""
+        """As in SGLang's own leak check, an idle cache may hold nothing outside the tree."""
         counters = {}
         for name, (capacity, free, cached, shared) in self._sizes().items():
             held = capacity - free - cached - shared if self._live else 0
@@ -174,7 +174,7 @@ class SglangCache:
         return sizes
 
     def _fits(self, start: int, end: int) -> bool:
-        """SGLang raises when it runs out, so its scheduler first counts what is free or evictable."""
+        """SGLang raises when it runs out, so its scheduler first counts the room."""
         page = self._config.block_size
         needed = (start // -page - end // -page) * page
         return all(

@@ -18,7 +18,8 @@ _PARTS = ("tensorrt_llm", "runtime", "kv_cache_manager_v2")
 _TREE = "_block_radix_tree"
 _ADVICE = (
     "kvproof is written for the Python tree of TensorRT-LLM 1.3.0rc23. Clone that tag"
-    " (git clone --depth 1 -b v1.3.0rc23 https://github.com/NVIDIA/TensorRT-LLM) and pass --source TensorRT-LLM"
+    " (git clone --depth 1 -b v1.3.0rc23 https://github.com/NVIDIA/TensorRT-LLM) and pass"
+    " --source TensorRT-LLM"
 )
 NOT_INSTALLED = f"TensorRT-LLM is not installed, and no --source was given. {_ADVICE}"
 _serials = count()

@@ -19,7 +19,7 @@ _RESET_REFUSAL = "Failed to reset KV cache even when all the running requests ar
 
 @dataclass
 class _Row:
-    """What the model runner keeps of a request. It learns of new blocks, and never of freed ones."""
+    """What the model runner keeps of a request. It learns of new blocks, never of freed ones."""
 
     blocks: list[list[int]]
     prefill_length: int

@@ -1,7 +1,8 @@
 """kvproof's own stand-in: the names and imports that the adapter relies on, over a correct tree."""
 
-import os
 from collections import namedtuple
+from itertools import takewhile
+from operator import eq
 
 from cuda.bindings import driver  # noqa: F401
 
@@ -50,7 +51,7 @@ class BlockRadixTree:
         node, blocks, count = self.next.get(reuse_scope), [], 0
         while node and (wanted := tuple(tokens[count : count + self.size])):
             if wanted not in node.next:
-                shared = [len(os.path.commonprefix([key, wanted])) for key in node.next]
+                shared = [sum(takewhile(bool, map(eq, key, wanted))) for key in node.next]
                 return Found(blocks, count + max(shared, default=0) * partial)
             node = node.next[wanted]
             blocks.append(node)
