@@ -2,15 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kvproof.harness.cases import Breach, Outcome
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import save_finding
 from kvproof.harness.profile import Profile
-from kvproof.harness.results import Finding, Known, Result, Subject
+from kvproof.harness.results import Finding, Result, Subject
 from kvproof.harness.search import Search, Suspect, Tally, Worker
 from kvproof.harness.triage import Triage, outcome_of
 from kvproof.harness.watchdog import Child, Death, watch
@@ -52,16 +52,13 @@ class Check:
         self._search = with_budget(search)
         self._ends_early = self._search != search
         self._out = out
-        self._reason: Callable[[str, str], str | None] = lambda *kind: baseline.reason(
-            subject.name, *kind
-        )
+        self._known = partial(baseline.known, subject.name)
         self._observer = observer
         self._result = Result(subject.name, search.seed)
         self._profile: Profile | None = None
         self._workers: dict[Child, Worker] = {}
         self._tallies: dict[Child, Tally] = {}
         self._triaged: Counter[tuple[str, str]] = Counter()
-        self._deaths: Counter[tuple[str, str]] = Counter()
         self._deadline = float("inf")
 
     def run(self) -> Result:
@@ -69,7 +66,7 @@ class Check:
         try:
             share = replace(search, ops=search.ops and -(-search.ops // search.jobs))
             for job in range(search.jobs):
-                self._start(Worker(self._target, share, job))
+                self._start(Worker(self._target, share, job, known=self._known))
             while any(child.is_running for child in self._workers) and not self._is_over():
                 for child, message in watch(list(self._workers)):
                     self._hear(child, message)
@@ -97,8 +94,10 @@ class Check:
             case Suspect() if not self._is_over():
                 self._triage(message.outcome, message.seconds, died=False)
             case Death():
-                self._deaths[message.breach.kind()] += 1
-                self._triage(outcome_of(message), self._tallies[child].seconds, died=True)
+                if known := self._known(outcome_of(message)):
+                    self._result.known[known] += 1
+                else:
+                    self._triage(outcome_of(message), self._tallies[child].seconds, died=True)
                 self._restart(child)
 
     def _restart(self, child: Child) -> None:
@@ -123,19 +122,10 @@ class Check:
         assert suspect.breach is not None
         kind = suspect.breach.kind()
         # A kind that keeps shrinking into one already reported is another symptom of that one.
-        if (
-            self._reason(*kind)
-            or self._is_reported(suspect.breach)
-            or self._triaged[kind] >= _TRIAGES_PER_KIND
-        ):
+        if self._is_reported(suspect.breach) or self._triaged[kind] >= _TRIAGES_PER_KIND:
             return
         self._observer.shrinking(suspect.breach)
-        triage = Triage(
-            self._target,
-            self._profile,
-            self._search.patience,
-            lambda b: bool(self._reason(*b.kind())),
-        )
+        triage = Triage(self._target, self._profile, self._search.patience, self._known)
         best = None if suspect.breach.property == "terminates" else suspect
         try:
             for best in triage.watched(suspect, died):  # noqa: B007 - Ctrl-C keeps the best so far.
@@ -168,20 +158,15 @@ class Check:
 
     def _conclude(self) -> Result:
         result = self._result
-        breaches, seconds = self._deaths.copy(), Counter[int]()
+        seconds = Counter[int]()
         for child, tally in self._tallies.items():
             result.ops += tally.ops
             result.cases += tally.cases
             result.reached.update(tally.reached)
             result.bounds += tally.bounds
-            breaches.update(tally.breaches)
+            result.known += tally.known
             seconds[self._workers[child].job] += round(tally.seconds * 1000)
         result.search_seconds = max(seconds.values(), default=0) / 1000
-        result.known = [
-            Known(*kind, reason, n)
-            for kind, n in breaches.items()
-            if (reason := self._reason(*kind))
-        ]
         result.skipped = self._profile.skipped() if self._profile else []
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):

@@ -10,7 +10,7 @@ from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.profile import Profile
-from kvproof.harness.results import Finding, Known, Result, Subject
+from kvproof.harness.results import Finding, Result, Subject
 from kvproof.harness.selfcheck import self_check
 from kvproof.harness.triage import (
     CONFIRMING_FACTOR,
@@ -67,8 +67,8 @@ def replay(
             )
         elif case.ops and not outcome.executed:
             result.doubts.append(f"{path}: every step was skipped")
-    elif reason := baseline.reason(subject.name, *outcome.breach.kind()):
-        result.known.append(Known(*outcome.breach.kind(), reason, 1))
+    elif known := baseline.known(subject.name, outcome):
+        result.known[known] += 1
     else:
         result.findings.append(
             Finding(

@@ -34,7 +34,6 @@ class Known:
     property: str
     signature: str
     reason: str
-    count: int
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Result:
     reached: Counter[str] = field(default_factory=Counter)
     skipped: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    known: list[Known] = field(default_factory=list)
+    known: Counter[Known] = field(default_factory=Counter)  # With the number of cases.
     bounds: list[Bounds] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why the absence of findings is no pass.
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
@@ -16,6 +16,7 @@ from kvproof.harness.executor import Executor
 from kvproof.harness.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.profile import Profile
+from kvproof.harness.results import Known
 from kvproof.harness.selfcheck import self_check
 from kvproof.harness.triage import QUICK_SECONDS, fuel_for, is_hang
 from kvproof.harness.watchdog import Send
@@ -52,6 +53,7 @@ class Tally:
     seconds: float = 0.0
     reached: Counter[str] = field(default_factory=Counter)
     breaches: Counter[tuple[str, str]] = field(default_factory=Counter)
+    known: Counter[Known] = field(default_factory=Counter)
     bounds: list[Bounds] = field(default_factory=list)
 
 
@@ -67,6 +69,7 @@ class Worker:
     search: Search  # With this worker's own budget.
     job: int
     restarts: int = 0
+    known: Callable[[Outcome], Known | None] = lambda outcome: None
 
     @property
     def seed(self) -> str:
@@ -100,9 +103,12 @@ class Worker:
             tally.seconds = time.monotonic() - started
             tally.reached.update(outcome.reached)
             mixes[frozenset(features.intersection(outcome.reached))] += 1
-            if outcome.breach or tally.seconds - reported > _REPORT_SECONDS:
+            is_suspect = self._is_worth_sending(outcome, tally)
+            if is_suspect or tally.seconds - reported > _REPORT_SECONDS:
                 reported = tally.seconds
-                self._report(tally, mixes, outcome, send)
+                _report(tally, mixes, send)
+            if is_suspect:
+                send(Suspect(outcome, tally.seconds))
             # A hang that was met once will be met again, and fuel stops it far sooner.
             fuelled = _FUELLED_CASES if is_hang(outcome) else fuelled - 1
             guard.fuel = (guard.fuel or fuel_for(outcome.case)) if fuelled > 0 else None
@@ -110,7 +116,7 @@ class Worker:
                 search.seconds or float("inf")
             ):
                 break
-        self._report(tally, mixes, None, send)
+        _report(tally, mixes, send)
 
     def _outcomes(self, executor: Executor, profile: Profile, tally: Tally) -> Iterator[Outcome]:
         if self.search.driver == "exhaustive":
@@ -141,18 +147,20 @@ class Worker:
             yield outcome
         yield from drawn
 
-    def _report(
-        self, tally: Tally, mixes: Counter[frozenset[str]], outcome: Outcome | None, send: Send
-    ) -> None:
-        for mix, cases in mixes.items():
-            for pair in combinations(sorted(mix), 2):
-                tally.reached[f"pair:{pair[0]}+{pair[1]}"] += cases
-        mixes.clear()
-        if outcome and outcome.breach:
-            kind = outcome.breach.kind()
-            count = tally.breaches[kind] = tally.breaches[kind] + 1
-            if count & (count - 1):
-                return  # One bug can fail every case, so only its 1st, 2nd, 4th, ... are sent.
-        send(tally)
-        if outcome and outcome.breach:
-            send(Suspect(outcome, tally.seconds))
+    def _is_worth_sending(self, outcome: Outcome, tally: Tally) -> bool:
+        """One bug can fail every case, so only its 1st, 2nd, 4th, ... are sent."""
+        if outcome.breach is None:
+            return False
+        if known := self.known(outcome):
+            tally.known[known] += 1
+            return False
+        tally.breaches[outcome.breach.kind()] += 1
+        return tally.breaches[outcome.breach.kind()].bit_count() == 1
+
+
+def _report(tally: Tally, mixes: Counter[frozenset[str]], send: Send) -> None:
+    for mix, cases in mixes.items():
+        for pair in combinations(sorted(mix), 2):
+            tally.reached[f"pair:{pair[0]}+{pair[1]}"] += cases
+    mixes.clear()
+    send(tally)

@@ -4,13 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
 from kvproof.harness import registry
-from kvproof.harness.cases import Breach, Contract, Outcome
+from kvproof.harness.cases import Contract, Outcome
 from kvproof.harness.drivers.scale import scale_cases
 from kvproof.harness.errors import UsageError
 from kvproof.harness.executor import Executor
@@ -86,9 +86,7 @@ def machine_tests(
             raise UsageError(f"contracts={contracts}, but the target offers {profile.contracts}")
         profile = replace(profile, contracts=tuple(contracts or profile.contracts))
         seed = request.config.stash[SEED]
-
-        def is_known(breach: Breach) -> bool:
-            return bool(known.reason(subject.name, *breach.kind()))
+        is_known = partial(known.known, subject.name)
 
         if run == "scale":
             outcomes: Iterator[Outcome] = map(executor.run, scale_cases(profile))
@@ -100,7 +98,7 @@ def machine_tests(
         reached: Counter[str] = Counter()
         for outcome in outcomes:
             reached += outcome.reached
-            if outcome.breach and not is_known(outcome.breach):
+            if outcome.breach and not is_known(outcome):
                 *_, best = Triage(loaded, profile, PATIENCE_SECONDS, is_known).in_process(outcome)
                 if best and best.breach:
                     _fail(request, Finding(subject, best.case, best.breach, best.notes), loaded)
@@ -137,7 +135,7 @@ def regression_tests(
             pytest.fail(finding_text(result.findings[0]), pytrace=False)
         if result.doubts:
             pytest.fail(printable(f"inconclusive: {result.doubts[0]}"), pytrace=False)
-        if result.known:
-            pytest.xfail(printable(result.known[0].reason))
+        for entry in result.known:
+            pytest.xfail(printable(entry.reason))
 
     return test

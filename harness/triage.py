@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases import Breach, Case, Outcome
+from kvproof.harness.cases import Case, Outcome
 from kvproof.harness.executor import Executor
 from kvproof.harness.guard import Guard, ran_out_of_fuel
 from kvproof.harness.journal import Journal
@@ -69,7 +69,7 @@ class Triage:
     target: Target
     profile: Profile | None  # None if the target died before it could say.
     patience: float
-    is_known: Callable[[Breach], bool] = lambda breach: False
+    is_known: Callable[[Outcome], object] = lambda outcome: False
 
     def in_process(
         self, suspect: Outcome, journal: Journal | None = None
@@ -165,7 +165,7 @@ class Triage:
 
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""
-        return outcome.breach is not None and not self.is_known(outcome.breach)
+        return outcome.breach is not None and not self.is_known(outcome)
 
 
 def _unreproduced(suspect: Outcome) -> Outcome:

@@ -21,6 +21,7 @@ from kvproof.harness.cases import Breach, Case
 from kvproof.harness.errors import UsageError
 from kvproof.harness.journal import Journal
 from kvproof.harness.ops import name_of
+from kvproof.harness.output.quoting import printable
 from kvproof.harness.stacks import FRAMES_MAX
 
 Send = Callable[[object], None]
@@ -50,7 +51,7 @@ def _mention_once(unraisable: "sys.UnraisableHookArgs") -> None:
     text = f"a destructor of the target raised {unraisable.exc_value!r:.200}"
     if text not in _mentioned and isinstance(unraisable.exc_value, Exception):
         _mentioned.add(text)
-        os.write(2, f"kvproof: {text!a}\n".encode())
+        os.write(2, f"kvproof: {printable(text)}\n".encode())
 
 
 class Child:

@@ -9,8 +9,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from kvproof.harness.cases import Outcome
 from kvproof.harness.errors import PROPERTIES, UsageError
 from kvproof.harness.files.reading import check_format, convert, read_toml
+from kvproof.harness.results import Known
 
 FORMAT = 1
 Text = Annotated[str, Meta(pattern=r"\S")]
@@ -22,6 +24,16 @@ class Entry(Struct, frozen=True):
     signature: Text
     reason: Text
     expires: datetime.date | None = None  # The last day on which it applies.
+    options: dict[str, bool | int | str] = {}  # It applies only to cases that have these.
+
+    def covers(self, target: str, outcome: Outcome) -> bool:
+        return (
+            outcome.breach is not None
+            and outcome.breach.kind() == (self.property, self.signature)
+            and (self.target == target or fnmatchcase(target, self.target))
+            and self.options.items() <= outcome.case.config.options.items()
+            and not self.has_expired()
+        )
 
     def has_expired(self) -> bool:
         return self.expires is not None and self.expires < datetime.date.today()
@@ -35,16 +47,11 @@ class _File(Struct):
 class Baseline:
     entries: tuple[Entry, ...] = ()
 
-    def reason(self, target: str, property: str, signature: str) -> str | None:
-        """Return why such a finding is accepted, if it is."""
+    def known(self, target: str, outcome: Outcome) -> Known | None:
+        """Return why the outcome's breach is accepted, if it is."""
         for entry in self.entries:
-            is_for_target = entry.target == target or fnmatchcase(target, entry.target)
-            if (
-                is_for_target
-                and (entry.property, entry.signature) == (property, signature)
-                and not entry.has_expired()
-            ):
-                return entry.reason
+            if entry.covers(target, outcome):
+                return Known(entry.property, entry.signature, entry.reason)
         return None
 
 

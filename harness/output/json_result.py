@@ -33,7 +33,7 @@ def result_value(result: Result) -> dict[str, Any]:
         "reached": dict(sorted(result.reached.items())),
         "skipped": result.skipped,
         "findings": [_finding_value(finding) for finding in result.findings],
-        "known": [asdict(known) for known in result.known],
+        "known": [{**asdict(known), "count": count} for known, count in result.known.items()],
         "bounds": [asdict(bounds) for bounds in result.bounds],
         "inconclusive": [] if result.findings else result.doubts,
     }

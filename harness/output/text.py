@@ -49,8 +49,8 @@ def summary_lines(result: Result) -> list[str]:
             f" {bounds.states:,} distinct states"
         )
     lines += [
-        f"known: {k.property}, {k.signature}, in {k.count:,} cases: {k.reason}"
-        for k in result.known
+        f"known: {k.property}, {k.signature}, in {count:,} cases: {k.reason}"
+        for k, count in result.known.items()
     ]
     lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
     found = len(result.findings)

@@ -18,6 +18,7 @@ from kvproof.reference.vocabulary import NO_SLOT, STOP_TOKEN, Config, Plan, Symb
 
 _SLACK_TOKENS = 3  # How far past its stop token a request would be allowed to run.
 _SLACK_STEPS = 20
+_IDLE = "idle"
 
 
 @dataclass(eq=False)
@@ -63,34 +64,15 @@ class SchedulerRun:
         if "statistics" in self.calls.has:
             self.reached.update(self.calls.call("statistics"))
         reached = self.reached.copy()
-        limit = _SLACK_STEPS + 2 * sum(len(job.symbols) for job in self.live.values())
-        steps = stalled = 0
+        first_step = self._steps
         try:
-            while self.live or self.loads:
-                before = [(name, job.generated) for name, job in self.live.items()]
-                steps += 1
-                for name in list(self.loads):
-                    self._finish_load(name, succeeded=True)
-                self._step(accepted=0)
-                self._settle()
-                stalled = (
-                    stalled + 1
-                    if before == [(n, job.generated) for n, job in self.live.items()]
-                    else 0
-                )
-                if stalled > limit:
-                    message = (
-                        f"{' and '.join(self.live)} can fit, but gained no token in {limit} steps"
-                    )
-                    raise Violation("progress", "requests never finish", message)
+            self._run_to_the_end()
             for _ in range(3):  # An engine may need further steps to let go of what has ended.
-                steps += 1
                 self._step(accepted=0)
             self._settle(completely=True)
             self._check_counters("the last request ended", idle=True)
         finally:
-            if steps:
-                doing(ops.Schedule(steps))
+            doing(ops.Schedule(max(self._steps - first_step, 1)))
         doing(ops.Clear())
         if not self.calls.call("clear", False):
             raise Violation(
@@ -99,6 +81,26 @@ class SchedulerRun:
                 "clear refuses, but every request has ended",
             )
         self.reached = reached
+
+    def _run_to_the_end(self) -> None:
+        limit = _SLACK_STEPS + 2 * sum(len(job.symbols) for job in self.live.values())
+        stalled: list[str] = []  # What each step did, since a request last gained a token.
+        while self.live or self.loads:
+            before = self._progress()
+            for name in list(self.loads):
+                self._finish_load(name, succeeded=True)
+            stalled.append(self._step(accepted=0))
+            self._settle()
+            if self._progress() != before:
+                stalled.clear()
+            elif len(stalled) > limit:
+                is_idle = set(stalled[-_SLACK_STEPS // 2 :]) == {_IDLE}
+                how = "nothing is scheduled" if is_idle else "the same work is done again and again"
+                message = f"{' and '.join(self.live)} can fit, but gained no token in {limit} steps"
+                raise Violation("progress", how, f"{message}: {how}")
+
+    def _progress(self) -> dict[str, int]:
+        return {name: job.generated for name, job in self.live.items()}
 
     def _dispatch(self, op: Op) -> str:
         match op:
@@ -164,12 +166,12 @@ class SchedulerRun:
 
     def _step(self, accepted: int) -> str:
         self._settle()
+        self._steps += 1
         plan = self.calls.call("schedule")
         if not isinstance(plan, Plan):
             raise UsageError(
                 f"the adapter's schedule gave {plan!r:.80}, but it must return a kvproof.Plan"
             )
-        self._steps += 1
         self._overlaps = plan.overlaps
         for name in plan.preempted:
             self.submitted[name].reader = None
@@ -188,7 +190,7 @@ class SchedulerRun:
             overlapped_steps=bool(batch and any(self._in_flight)),
         )
         self._in_flight.append({work.request: self._sample(work, accepted) for work in plan.work})
-        return note or "idle"
+        return note or _IDLE
 
     def _reader_for(self, work: Work, accepted: int) -> Reader:
         job = self.submitted[work.request]

@@ -53,7 +53,7 @@ def _package_in(root: Path) -> Path:
 def _version_near(folder: Path) -> str:
     path = folder.parent.parent / "version.py"
     match = path.is_file() and re.search(r'__version__ = "(.+)"', path.read_text(errors="replace"))
-    return match[1] if match else "of unknown version"
+    return match[1] if match else "unknown"
 
 
 def load_modules(source: str | None) -> Modules:

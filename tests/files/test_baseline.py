@@ -2,7 +2,8 @@
 
 import pytest
 
-from kvproof import Target
+from kvproof import Config, Target
+from kvproof.harness.cases import Breach, Case, Outcome
 from kvproof.harness.errors import UsageError
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.targets.plain import RULES
@@ -17,19 +18,29 @@ signature = "differs in lora"
 reason = "adapters are not in the key yet"
 expires = 2999-01-01
 """
-KIND = ("planted:lora-ignored", "right-kv", "differs in lora")
+
+
+def reason(path, target="planted:x", property="right-kv", signature="differs in lora", **options):
+    case = Case("cache", Config(1, 1, options=options), ())
+    known = read_baseline(path).known(target, Outcome(case, Breach(property, "", signature)))
+    return known and known.reason
 
 
 def test_any_way_of_saving_gives_the_same_baseline(saved_as, write):
     path = write("known.toml", saved_as(TEXT + 'owner = "cache team"\n'))
     assert read_baseline(path) == read_baseline(write("plain.toml", TEXT))
-    assert read_baseline(path).reason(*KIND) == "adapters are not in the key yet"
+    assert reason(path) == "adapters are not in the key yet"
 
 
-@pytest.mark.parametrize("field", range(3))
-def test_an_entry_needs_its_target_property_and_signature(write, field):
-    other = [*KIND[:field], "another", *KIND[field + 1 :]]
-    assert read_baseline(write("known.toml", TEXT)).reason(*other) is None
+@pytest.mark.parametrize("field", ["target", "property", "signature"])
+def test_an_entry_needs_the_same(write, field):
+    assert reason(write("known.toml", TEXT), **{field: "another"}) is None
+
+
+def test_an_entry_with_options_applies_only_to_cases_that_have_them(write):
+    path = write("known.toml", TEXT + 'options = { policy = "priority" }')
+    assert reason(path, policy="priority", drafts=1)
+    assert reason(path, policy="fcfs") is reason(path) is None
 
 
 def test_it_applies_only_when_named(cli, regression, write):
@@ -57,7 +68,7 @@ def test_the_search_goes_on_to_another_bug_under_the_same_property(search, write
     kinds = [finding.breach.kind() for finding in result.findings]
     assert [known.signature for known in result.known] == ["differs in lora"]
     assert ("right-kv", "never written") in kinds
-    assert KIND[1:] not in kinds
+    assert ("right-kv", "differs in lora") not in kinds
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,43 @@
+"""What the tests of every engine do: patch in a flaw, and hold each real bug to its evidence."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def baseline(root):
+    return root / "findings" / "baseline.toml"
+
+
+@pytest.fixture
+def found_when_patched(search, replay_on, baseline):
+    """Return the finding that a default search makes. Its case must need the patch to fail."""
+
+    def run(target, patch):
+        with pytest.MonkeyPatch.context() as patches:
+            patch(patches)
+            (finding,) = search(target, baseline=baseline, fail_fast=True).findings
+            assert replay_on(target, finding.path).verdict == "fail"
+        assert replay_on(target, finding.path).verdict == "pass"
+        return finding.breach
+
+    return run
+
+
+@pytest.fixture
+def reproduce(root):
+    """Run a script of `findings/`, and return the line in which it says what went wrong."""
+
+    def run(folder, name):
+        for path in (root / "findings" / folder).glob("*.py"):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            imports = [ast.dump(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+            assert "kvproof" not in "".join(imports)
+        script = root / "findings" / folder / f"{name}.py"
+        done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+        return done.stderr.splitlines()[-1]
+
+    return run

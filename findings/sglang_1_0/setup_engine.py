@@ -1,0 +1,25 @@
+"""Let SGLang be imported where its GPU packages are absent. Its cache calls none of them."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from unittest.mock import MagicMock
+
+import torch._dynamo  # These look for the real packages.
+import torch.utils.flop_counter  # noqa: F401
+import transformers.modeling_utils  # noqa: F401
+
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name.split(".")[0] in ("triton", "torchvision", "tvm_ffi", "compressed_tensors"):
+            return ModuleSpec(name, self, is_package=True)
+        return None
+
+    def create_module(self, spec):
+        return MagicMock(__path__=[], __version__="0.0.0")
+
+    def exec_module(self, module):
+        pass
+
+
+sys.meta_path.append(Absent())
