@@ -89,7 +89,9 @@ def machine_tests(
         is_known = partial(known.known, subject.name)
 
         if run == "scale":
-            outcomes: Iterator[Outcome] = map(executor.run, scale_cases(profile))
+            if not (cases := list(scale_cases(profile))):
+                pytest.skip("only the tree and cache contracts have scale cases")
+            outcomes: Iterator[Outcome] = map(executor.run, cases)
         else:
             executor.guard.patience = QUICK_SECONDS
             outcomes = _machine_outcomes(
