@@ -34,7 +34,9 @@ def reproduce(root):
     def run(folder, name):
         for path in (root / "findings" / folder).glob("*.py"):
             nodes = ast.walk(ast.parse(path.read_text()))
-            imports = [ast.dump(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+            imports = [
+                ast.dump(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)
+            ]
             assert "kvproof" not in "".join(imports)
         script = root / "findings" / folder / f"{name}.py"
         done = subprocess.run([sys.executable, script], capture_output=True, text=True)

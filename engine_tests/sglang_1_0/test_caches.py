@@ -55,11 +55,18 @@ def wrap(patches, owner, name, wrapper):
 def the_salt_is_dropped(patches):
     from sglang.srt.managers.req import Req
 
-    wrap(patches, Req, "__init__", lambda init, *given, **named: init(*given, **{**named, "cache_salt": None}))
+    wrap(
+        patches,
+        Req,
+        "__init__",
+        lambda init, *given, **named: init(*given, **{**named, "cache_salt": None}),
+    )
 
 
 def a_hit_is_not_locked(patches):
-    patches.setattr("sglang.srt.mem_cache.unified_radix_cache.UnifiedRadixCache.lock", lambda *_, **__: None)
+    patches.setattr(
+        "sglang.srt.mem_cache.unified_radix_cache.UnifiedRadixCache.lock", lambda *_, **__: None
+    )
 
 
 def one_slot_is_never_freed(patches):
@@ -99,7 +106,10 @@ def test_a_patched_flaw_is_found(found_when_patched, flaw, properties):
 
 
 def test_the_collision_in_the_baseline_does_not_hide_other_wrong_reuse(found_when_patched):
-    assert found_when_patched("sglang", the_salt_is_dropped).kind() == ("right-kv", "differs in salt")
+    assert found_when_patched("sglang", the_salt_is_dropped).kind() == (
+        "right-kv",
+        "differs in salt",
+    )
 
 
 def test_a_trace_passes(cli):

@@ -8,7 +8,9 @@ import pytest
 from kvproof.testing import machine_tests, regression_tests
 
 test_machines = machine_tests("vllm")
-test_the_bugs_of_0_16_are_fixed = regression_tests(Path(__file__).parents[2] / "findings" / "vllm_0_16", "vllm")
+test_the_bugs_of_0_16_are_fixed = regression_tests(
+    Path(__file__).parents[2] / "findings" / "vllm_0_16", "vllm"
+)
 
 POOL = "vllm.v1.core.block_pool.BlockPool"
 
@@ -16,7 +18,9 @@ POOL = "vllm.v1.core.block_pool.BlockPool"
 def test_no_false_alarm_with_every_feature_reached(search):
     result = search("vllm", ops=40_000)
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
-    assert all(result.reached[name] for name in ("window_hits", "state_hits", "hybrid_hits", "events"))
+    assert all(
+        result.reached[name] for name in ("window_hits", "state_hits", "hybrid_hits", "events")
+    )
 
 
 def keys_without_extras(patches):
@@ -40,11 +44,18 @@ def one_block_is_never_freed(patches):
     from vllm.v1.core.block_pool import BlockPool
 
     original = BlockPool.free_blocks
-    patches.setattr(BlockPool, "free_blocks", lambda pool, blocks, **how: original(pool, list(blocks)[:2], **how))
+    patches.setattr(
+        BlockPool,
+        "free_blocks",
+        lambda pool, blocks, **how: original(pool, list(blocks)[:2], **how),
+    )
 
 
 def hits_stop_at_two_tokens(patches):
-    patches.setattr("vllm.v1.request.Request.get_max_cache_hit_length", lambda request, _: min(request.num_tokens - 1, 2))
+    patches.setattr(
+        "vllm.v1.request.Request.get_max_cache_hit_length",
+        lambda request, _: min(request.num_tokens - 1, 2),
+    )
 
 
 def reset_waits_for_requests(patches):
@@ -82,7 +93,9 @@ def test_a_patched_flaw_is_found(found_when_patched, flaw, properties):
 def test_a_trace_gives_the_hits_of_the_spec(cli):
     requests = [{"input_length": 48, "hash_ids": [n % 3, n % 5 + 10, n + 20]} for n in range(40)]
     targets = ("--target", "vllm", "--target", "spec")
-    value = cli("trace", "-", *targets, "--capacity-tokens", 512, "--json", input=json.dumps(requests)).value
+    value = cli(
+        "trace", "-", *targets, "--capacity-tokens", 512, "--json", input=json.dumps(requests)
+    ).value
     vllm, spec = (run["hit_tokens"] for run in value["runs"])
     assert (value["verdict"], vllm) == ("pass", spec)
     assert vllm > 0

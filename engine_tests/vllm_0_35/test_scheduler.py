@@ -11,7 +11,9 @@ FINDINGS = Path(__file__).parents[2] / "findings"
 CASES = sorted((FINDINGS / "vllm_0_35").glob("*.json"))
 
 test_machines = machine_tests("vllm-scheduler", baseline=FINDINGS / "baseline.toml", runs=1)
-test_the_baseline_lists = regression_tests(FINDINGS / "vllm_0_35", "vllm-scheduler", baseline=FINDINGS / "baseline.toml")
+test_the_baseline_lists = regression_tests(
+    FINDINGS / "vllm_0_35", "vllm-scheduler", baseline=FINDINGS / "baseline.toml"
+)
 
 
 def test_nothing_new_with_every_option_at_work(search, baseline):

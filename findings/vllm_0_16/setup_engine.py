@@ -15,7 +15,9 @@ kv_cache_utils.init_none_hash(sha256)
 
 
 def new_manager(with_state=False):
-    specs = [interface.FullAttentionSpec(block_size=BLOCK, num_kv_heads=1, head_size=1, dtype=torch.half)]
+    specs = [
+        interface.FullAttentionSpec(block_size=BLOCK, num_kv_heads=1, head_size=1, dtype=torch.half)
+    ]
     if with_state:
         specs.append(interface.MambaSpec(BLOCK, ((1,),), (torch.half,), mamba_cache_mode="align"))
     groups = [interface.KVCacheGroupSpec([f"layer{i}"], spec) for i, spec in enumerate(specs)]
@@ -25,7 +27,9 @@ def new_manager(with_state=False):
 def new_request(name, length, image=None, **options):
     """`image` is an offset and a length."""
     if image:
-        options["mm_features"] = [MultiModalFeatureSpec(None, "image", "i", PlaceholderRange(*image))]
+        options["mm_features"] = [
+            MultiModalFeatureSpec(None, "image", "i", PlaceholderRange(*image))
+        ]
     hasher = kv_cache_utils.get_request_block_hasher(BLOCK, sha256)
     return Request(name, [1] * length, SamplingParams(), None, None, block_hasher=hasher, **options)
 

@@ -11,4 +11,6 @@ for _ in range(1000):
     earlier, in_flight = in_flight, schedule(scheduler)
     scheduler.update_from_output(*earlier)
 if request := scheduler.requests.get("A"):
-    sys.exit(f"BUG: {request.num_preemptions} preemptions, and still at {request.num_tokens} tokens")
+    sys.exit(
+        f"BUG: {request.num_preemptions} preemptions, and still at {request.num_tokens} tokens"
+    )

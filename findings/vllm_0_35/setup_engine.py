@@ -52,13 +52,22 @@ def new_scheduler(blocks, length, kind="full", drafts=0, connector=False, **opti
         kv_role="kv_consumer",
         kv_load_failure_policy="recompute",
     )
-    options = {"async_scheduling": False, "enable_chunked_prefill": True, "max_num_seqs": 4, **options}
+    options = {
+        "async_scheduling": False,
+        "enable_chunked_prefill": True,
+        "max_num_seqs": 4,
+        **options,
+    }
     engine = config.VllmConfig(
         model_config=model,
         device_config=config.DeviceConfig("cpu"),
         cache_config=config.CacheConfig(enable_prefix_caching=True),
-        scheduler_config=config.SchedulerConfig(max_model_len=length, is_encoder_decoder=False, **options),
-        speculative_config=config.SpeculativeConfig(method="ngram", num_speculative_tokens=drafts) if drafts else None,
+        scheduler_config=config.SchedulerConfig(
+            max_model_len=length, is_encoder_decoder=False, **options
+        ),
+        speculative_config=config.SpeculativeConfig(method="ngram", num_speculative_tokens=drafts)
+        if drafts
+        else None,
         kv_transfer_config=transfer if connector else None,
     )
     engine.cache_config.block_size, engine.cache_config.num_gpu_blocks = BLOCK, blocks + 1
@@ -79,7 +88,9 @@ def new_scheduler(blocks, length, kind="full", drafts=0, connector=False, **opti
 def submit(scheduler, name, tokens, max_tokens, priority=0):
     hasher = kv_cache_utils.get_request_block_hasher(BLOCK, sha256)
     sampling = SamplingParams(max_tokens=max_tokens)
-    scheduler.add_request(Request(name, tokens, sampling, None, priority=priority, block_hasher=hasher))
+    scheduler.add_request(
+        Request(name, tokens, sampling, None, priority=priority, block_hasher=hasher)
+    )
 
 
 def schedule(scheduler):
