@@ -17,7 +17,7 @@ from kvproof.harness.check import SECONDS_DEFAULT, Check, Observer
 from kvproof.harness.drivers.swarm import swarm
 from kvproof.harness.executor import Executor
 from kvproof.harness.files.baseline import Baseline
-from kvproof.harness.guard import Guard
+from kvproof.harness.guard import CONSTRUCTOR, Guard
 from kvproof.harness.registry import load_target
 from kvproof.harness.results import Result
 from kvproof.harness.search import Driver, Search
@@ -86,7 +86,7 @@ class Recorder(Guard):
 
     def call(self, name: str, function: Callable[..., T], *args: object) -> T:
         is_served = getattr(function, "__name__", "") == name and name not in _ONLY_FOR_CHECKS
-        if is_served or name == "the constructor":
+        if is_served or name == CONSTRUCTOR:
             self.calls.append((name, copy.deepcopy(args)))
         return super().call(name, function, *args)
 
@@ -108,7 +108,7 @@ def cost_of_checking(target_name: str, ops: int) -> None:
         assert target.cache
         cache: Any = None
         for name, args in recorder.calls:
-            if name == "the constructor":
+            if name == CONSTRUCTOR:
                 cache = target.cache(*args)  # type: ignore[arg-type]
             else:
                 getattr(cache, name)(*args)

@@ -12,7 +12,7 @@ from kvproof.harness.files.case_file import save_finding
 from kvproof.harness.profile import Profile
 from kvproof.harness.results import Finding, Result, Subject
 from kvproof.harness.search import Search, Suspect, Tally, Worker
-from kvproof.harness.triage import Triage, outcome_of
+from kvproof.harness.triage import Triage, is_hang, outcome_of, run_isolated
 from kvproof.harness.watchdog import Child, Death, watch
 from kvproof.reference.target import Target
 
@@ -92,13 +92,23 @@ class Check:
                 self._tallies[child] = message
                 self._show_progress()
             case Suspect() if not self._is_over():
-                self._triage(message.outcome, message.seconds, died=False)
+                if self._is_damage(message):
+                    child.stop()
+                    self._restart(child)
+                else:
+                    self._triage(message.outcome, message.seconds, died=False)
             case Death():
                 if known := self._known(outcome_of(message)):
                     self._result.known[known] += 1
                 else:
                     self._triage(outcome_of(message), self._tallies[child].seconds, died=True)
                 self._restart(child)
+
+    def _is_damage(self, suspect: Suspect) -> bool:
+        """Say whether only the process in which a guard cut a call short fails this case."""
+        if not suspect.follows_cut or is_hang(suspect.outcome):
+            return False
+        return not run_isolated(self._target, suspect.outcome.case, self._search.patience).breach
 
     def _restart(self, child: Child) -> None:
         """Spend what is left of a dead worker's budget, unless its death is the run's finding."""

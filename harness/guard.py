@@ -23,6 +23,7 @@ RECURSION_LIMIT = 1000
 
 TICK_SECONDS = 0.05
 PATIENCE_SECONDS = 5.0
+CONSTRUCTOR = "the constructor"
 
 
 class _Hang(BaseException):
@@ -85,7 +86,10 @@ class Guard:
         try:
             self._serial += 1
             try:
-                return function(*args) if self.fuel is None else self._on_fuel(function, args)
+                # Fuel scales with the case, and the cost of setting an engine up does not.
+                if self.fuel is None or name == CONSTRUCTOR:
+                    return function(*args)
+                return self._on_fuel(function, args)
             finally:
                 self._serial += 1
         except _Hang as hang:

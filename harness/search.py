@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from math import inf
 from typing import Literal
 
 from kvproof.harness.cases import Contract, Outcome
@@ -61,6 +62,7 @@ class Tally:
 class Suspect:
     outcome: Outcome
     seconds: float
+    follows_cut: bool = False  # An earlier call was cut short, which may have damaged the process.
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Worker:
         features = set(profile.features())
         mixes: Counter[frozenset[str]] = Counter()
         started = time.monotonic()
-        reported, fuelled = 0.0, 0
+        reported, fuelled, has_cut = 0.0, 0, False
         for outcome in outcomes:
             tally.ops += outcome.executed
             tally.cases += 1
@@ -108,13 +110,13 @@ class Worker:
                 reported = tally.seconds
                 _report(tally, mixes, send)
             if is_suspect:
-                send(Suspect(outcome, tally.seconds))
+                send(Suspect(outcome, tally.seconds, has_cut))
+            has_cut |= is_hang(outcome)
             # A hang that was met once will be met again, and fuel stops it far sooner.
             fuelled = _FUELLED_CASES if is_hang(outcome) else fuelled - 1
             guard.fuel = (guard.fuel or fuel_for(outcome.case)) if fuelled > 0 else None
-            if tally.ops >= (search.ops or float("inf")) or tally.seconds >= (
-                search.seconds or float("inf")
-            ):
+            spent = max(tally.ops, tally.cases)  # A case that fails at once must cost something.
+            if spent >= (search.ops or inf) or tally.seconds >= (search.seconds or inf):
                 break
         _report(tally, mixes, send)
 

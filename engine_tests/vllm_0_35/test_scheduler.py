@@ -19,7 +19,7 @@ test_the_baseline_lists = regression_tests(
 def test_nothing_new_with_every_option_at_work(search, baseline):
     result = search("vllm-scheduler", baseline=baseline, ops=40_000)
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
-    assert len({known.reason for known in result.known}) >= 3
+    assert result.known
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)

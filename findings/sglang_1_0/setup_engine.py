@@ -4,7 +4,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from unittest.mock import MagicMock
 
-import torch._dynamo  # These look for the real packages.
+import torch._inductor.compile_fx  # These look for the real packages.
 import torch.utils.flop_counter  # noqa: F401
 import transformers.modeling_utils  # noqa: F401
 

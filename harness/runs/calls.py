@@ -7,7 +7,7 @@ from typing import Any
 
 from kvproof.harness.checks.exactness import check_result
 from kvproof.harness.errors import UsageError, Violation
-from kvproof.harness.guard import Guard, is_injected
+from kvproof.harness.guard import CONSTRUCTOR, Guard, is_injected
 from kvproof.harness.ops import PromptData
 from kvproof.harness.runs.faults import Failpoints
 from kvproof.reference.cache import SpecCache
@@ -48,7 +48,7 @@ class Calls:
         self.restart_spec()
 
     def build(self) -> object:
-        return self._guard.call("the constructor", self._build, self._config)
+        return self._guard.call(CONSTRUCTOR, self._build, self._config)
 
     def restart_spec(self) -> None:
         """Call it when the cache is empty."""

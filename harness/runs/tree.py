@@ -6,7 +6,7 @@ from collections.abc import Callable
 from kvproof.harness.cases import SKIPPED
 from kvproof.harness.checks.exactness import check_result, check_snapshot
 from kvproof.harness.errors import UsageError
-from kvproof.harness.guard import Guard
+from kvproof.harness.guard import CONSTRUCTOR, Guard
 from kvproof.harness.ops import (
     AddRoot,
     Attach,
@@ -33,7 +33,7 @@ class TreeRun:
         self.history: list[PromptData] = []
         self.spec = SpecTree(config)
         self.contents: Snapshot = {}
-        self.tree = guard.call("the constructor", build, config)
+        self.tree = guard.call(CONSTRUCTOR, build, config)
         self._rules = rules
         self._call = guard.call
 

@@ -50,6 +50,15 @@ def dawdle_once(done=[]):  # noqa: B006
         done.append(time.sleep(1.5))
 
 
+def stall_once_in_a_critical_section(inside=[]):  # noqa: B006
+    assert not inside, "the last call never left"
+    inside.append(True)
+    if not os.path.exists("stalled"):
+        open("stalled", "w").close()
+        time.sleep(1.5)
+    inside.clear()
+
+
 def recurse():
     recurse()
 
@@ -61,4 +70,5 @@ segfault = misbehaving(start_a_process_and_crash)
 exits = misbehaving(lambda: os._exit(0))
 overflow = misbehaving(recurse)
 slow = misbehaving(dawdle_once)
+slow_and_fragile = misbehaving(stall_once_in_a_critical_section)
 noisy = misbehaving(lambda: print("noise on standard output"))

@@ -75,8 +75,9 @@ def test_a_finding_with_its_case_and_no_process_left(start, cli, name, property,
     assert cli("replay", finding["case"], "--target", "spec").returncode == 0
 
 
-def test_a_slow_call_is_no_finding(cli):
-    done = cli("check", f"{ADAPTERS}:slow", "--ops", 3000, "--seed", 1, "--json")
+@pytest.mark.parametrize("name", ["slow", "slow_and_fragile"])
+def test_a_slow_call_is_no_finding(cli, name):
+    done = cli("check", f"{ADAPTERS}:{name}", "--ops", 3000, "--seed", 1, "--json")
     assert (done.returncode, done.value["findings"]) == (0, [])
 
 
