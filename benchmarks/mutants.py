@@ -1,32 +1,35 @@
 """Mutate `implementation/` with Cosmic Ray's operators, and count what `kvproof check` kills.
 
-Only a finding kills a mutant. Unit tests do not run, and neither an error nor an inconclusive
-run counts.
+Unit tests do not run. A mutant is killed by a finding, or by a crash in the self-check's first
+calls, which is `no-crash` under another exit code. An inconclusive run kills nothing.
 """
 
 import argparse
 import difflib
-import json
+import multiprocessing
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch  # noqa: F401 - imported once, and not by each mutant.
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
 from cosmic_ray.plugins import get_operator, operator_names
 
 import kvproof
+from benchmarks.search import check
 from benchmarks.timing import hardware, show_ratio
+from kvproof.harness.errors import UsageError
+from kvproof.harness.search import Search
 
 PACKAGE = Path(kvproof.__file__).parent
+SURVIVALS = ("pass", "inconclusive")
 
 
 class Mutant(NamedTuple):
@@ -71,40 +74,46 @@ def all_mutants() -> Iterator[Mutant]:
                     yield Mutant(path, line, name, occurrence)
 
 
-def killer(mutant: Mutant | None, ops: int) -> str | None:
-    """Return the property that the mutant breaks. None as the mutant is the code as it stands."""
+def fate(mutant: Mutant | None, ops: int) -> str:
+    """Return what kills the mutant, or the verdict that it survives with. Needs a new process."""
+    assert "kvproof.implementation" not in sys.modules
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(shutil.copytree(PACKAGE, Path(folder, "kvproof")))
+        copy = shutil.copytree(PACKAGE / "implementation", Path(folder, "implementation"))
         if mutant:
-            (copy / "implementation" / mutant.path.name).write_text(mutant.source())
-        command = f"-m kvproof check builtin --fail-fast --json --seed 1 --ops {ops}".split()
-        done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True)
-    if mutant is None and done.returncode:
-        sys.exit(f"the unchanged code does not pass:\n{done.stdout.decode()}{done.stderr.decode()}")
-    return json.loads(done.stdout)["findings"][0]["property"] if done.returncode == 1 else None
+            (copy / mutant.path.name).write_text(mutant.source())
+        kvproof.__path__.insert(0, folder)
+        try:
+            result = check("builtin", Search(1, ops=ops, fail_fast=True))
+        except UsageError as error:
+            return "self-check" if "self-check" in str(error) else "import"
+    return result.findings[0].breach.property if result.findings else result.verdict
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--ops", type=int, default=60_000, help="the budget of each check")
+    parser.add_argument("--ops", type=int, default=40_000, help="the budget of each check")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--only", type=int, nargs="+", help="these mutants of the sample")
     arguments = parser.parse_args()
     mutants = list(all_mutants())
-    sample = random.Random(arguments.seed).sample(mutants, arguments.sample)
+    sample = dict(enumerate(random.Random(arguments.seed).sample(mutants, arguments.sample)))
+    sample = {number: sample[number] for number in arguments.only or sample}
     print(f"{hardware()}\n{len(sample)} of {len(mutants):,} mutants, seed {arguments.seed}")
-    killer(None, arguments.ops)
-    kills: Counter[str] = Counter()
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        killers = pool.map(partial(killer, ops=arguments.ops), sample)
-        for number, (mutant, broken) in enumerate(zip(sample, killers, strict=True)):
-            if broken:
-                kills[broken] += 1
-            else:
-                print(f"  survivor, mutant {number}: {mutant.describe()}", flush=True)
-    print(f"  {kills.total()} killed, by: {dict(kills.most_common())}")
-    show_ratio("per cent killed", 100 * kills.total() / len(sample), least=90)
+    fates: Counter[str] = Counter()
+    with multiprocessing.get_context("fork").Pool(arguments.jobs, maxtasksperchild=1) as pool:
+        results = pool.imap(partial(fate, ops=arguments.ops), [None, *sample.values()])
+        if next(results) != "pass":
+            sys.exit("the unchanged code does not pass")
+        for (number, mutant), result in zip(sample.items(), results, strict=True):
+            fates[result] += 1
+            if result in SURVIVALS:
+                print(f"  mutant {number} survives ({result}): {mutant.describe()}", flush=True)
+    print(f"  {dict(fates.most_common())}")
+    viable = len(sample) - fates["import"]  # One that cannot be imported tests nothing.
+    killed = viable - sum(fates[verdict] for verdict in SURVIVALS)
+    show_ratio(f"per cent killed, {killed} of {viable}", 100 * killed / viable, least=90)
 
 
 if __name__ == "__main__":

@@ -93,9 +93,7 @@ def _import(place: str) -> ModuleType:
         assert spec
         assert spec.loader
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        sys.path.insert(
-            0, str(path.parent)
-        )  # As for a script, so that it can import its neighbours.
+        sys.path.insert(0, str(path.parent))  # As for a script, which imports its neighbours.
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         frames = [

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,8 @@ from kvproof.reference.vocabulary import (
     Snapshot,
 )
 
-_FINGERPRINT = Layout(layers=1, shape=(), dtype=torch.int64)
+# A fingerprint is spread over two layers, so that a copy of too few bytes loses part of it.
+_FINGERPRINT = Layout(layers=2, shape=(2,), dtype=torch.int16)
 
 # The cache logs a listener's failure, which is no news when the harness caused it.
 logging.getLogger("kvproof").addFilter(
@@ -54,7 +56,9 @@ class BuiltinTree:
         self.tree.attach(root, Key.of(prompt), self._depth(prompt)).values[0] = _Present()
 
     def match(self, prompt: Prompt, partial: bool) -> int:
-        root, key = self.tree.roots.get(prompt.scope), Key.of(prompt)
+        # Tokens are attached as lists and matched as arrays, so the two encodings must agree.
+        key = Key.of(prompt._replace(tokens=np.array(prompt.tokens)))  # type: ignore[arg-type]
+        root = self.tree.roots.get(prompt.scope)
         if root is None:
             return 0
         node, depth = self.tree.descend(root, key, self._depth(prompt))
@@ -127,10 +131,15 @@ class BuiltinCache:
         return self.cache.slot_mapping(requests, group).tolist()
 
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
-        self.cache.write(0, self._tensor(slots), self._tensor(values), group)
+        where = self._tensor(slots)
+        parts = np.asarray(values, dtype=np.int64).view(np.int16).reshape(-1, 2, 2)
+        for layer in range(2):
+            self.cache.write(layer, where, self._on_device(parts[:, layer]), group)
 
     def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
-        return self.cache.gather(0, self._tensor(slots), group).cpu().numpy()  # type: ignore[return-value]
+        where = self._tensor(slots)
+        parts = [self.cache.gather(layer, where, group).cpu().numpy() for layer in range(2)]
+        return np.concatenate(parts, axis=1).view(np.int64).ravel()  # type: ignore[return-value]
 
     def counters(self) -> dict[str, Counters]:
         return self.cache.counters()
@@ -163,7 +172,10 @@ class BuiltinCache:
         return [pool.file.fileno() for pool in pools if isinstance(pool, DiskPool)]
 
     def _tensor(self, values: Sequence[int]) -> torch.Tensor:
-        return torch.from_numpy(np.asarray(values, dtype=np.int64)).to(self.cache.device)
+        return self._on_device(np.asarray(values, dtype=np.int64))
+
+    def _on_device(self, values: np.ndarray[Any, Any]) -> torch.Tensor:
+        return torch.from_numpy(values).to(self.cache.device)
 
 
 class LateCopyCache(BuiltinCache):

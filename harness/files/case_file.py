@@ -107,9 +107,7 @@ def save_finding(
     )
     path = folder / f"{target}-{finding.breach.property}-{digest}.json"
     try:
-        if (
-            not path.is_file()
-        ):  # An earlier run's copy, perhaps with a user's notes, stays as it is.
+        if not path.is_file():  # An earlier run's copy may hold a user's notes.
             write_atomically(path, saved.text())
         finding.path = path
     except (UsageError, OSError) as error:

@@ -53,9 +53,8 @@ class Calls:
     def restart_spec(self) -> None:
         """Call it when the cache is empty."""
         config = self._config
-        is_plain = [g.kind for g in config.groups] == [
-            "full"
-        ] and not config.host_blocks + config.disk_blocks
+        kinds = [group.kind for group in config.groups]
+        is_plain = kinds == ["full"] and not config.host_blocks + config.disk_blocks
         self.spec = SpecCache(config) if self._rules.exact and is_plain else None
 
     def call(self, name: str, *args: object) -> Any:

@@ -120,9 +120,7 @@ def build_tree(core: str, config: Config, requests: Any, allocator: Any) -> Any:
     if core == "radix":
         return RadixCache(params)
     params.tree_core_backend = core
-    params.sliding_window_size = (
-        last.window - 1 if last.window else None
-    )  # It leaves out the token itself.
+    params.sliding_window_size = last.window - 1 if last.window else None  # Without the token.
     if last.kind == "state":
         allocator.state = requests.state
     kv_storage_of(requests, allocator).bind_window_retention(params.sliding_window_size, None)

@@ -29,9 +29,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
             raise UsageError(f"vllm-scheduler does not run on vLLM {number}. {ENGINE.advice()}")
         from kvproof.targets.vllm.scheduler import VllmScheduler
 
-        VllmScheduler(
-            Config(2, 8)
-        )  # Workers then inherit the model's config, which is slow to build.
+        VllmScheduler(Config(2, 8))  # Workers inherit the model's config, which is slow to build.
     rules = Rules(
         scope_fields=("lora", "lora_weights", "salt"),
         priorities=True,
