@@ -29,7 +29,7 @@ def observe(executor: Executor, case: Case) -> list[str]:
                 return [*seen, f"breaks {execution.breach.property}, {execution.breach.signature}"]
             if calls and "counters" in calls.has:
                 try:
-                    parts += [str(counters) for counters in calls.call("counters").values()]
+                    parts += [str(pool) for pool in calls.call("counters").values() if any(pool)]
                 except Violation as violation:
                     parts.append(str(violation))
             seen.append("; ".join(filter(None, parts)) or "returns")

@@ -1,9 +1,9 @@
 """`kvproof parity`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from kvproof.harness.cases import Breach, Case, Verdict
+from kvproof.harness.cases import Breach, Case, Outcome, Verdict
 from kvproof.harness.cli.loading import load
 from kvproof.harness.drivers.swarm import swarm
 from kvproof.harness.executor import Executor
@@ -14,17 +14,18 @@ from kvproof.harness.output.narration import describe_config, describe_op
 from kvproof.harness.output.quoting import printable
 from kvproof.harness.output.terminal import header
 from kvproof.harness.parity import Difference, first_difference, shortest_difference
-from kvproof.harness.profile import Profile
 from kvproof.harness.results import Finding
 from kvproof.harness.selfcheck import self_check
 from kvproof.harness.watchdog import Death, Send, messages_from
 
 
-def _drawn(executor: Executor, profile: Profile, arguments: Namespace) -> Iterator[Case]:
-    left, outcomes = arguments.ops, swarm(executor, profile, str(arguments.seed))
-    while left > 0:
+def _drawn(
+    outcomes: Iterator[Outcome], can_run: Callable[[Case], bool], ops: int
+) -> Iterator[Case]:
+    """A case that only one target can run costs one op, so that the budget always ends."""
+    while ops > 0:
         case = next(outcomes).case
-        left -= len(case.ops) or 1
+        ops -= max(len(case.ops) * can_run(case), 1)
         yield case
 
 
@@ -45,7 +46,8 @@ def run(arguments: Namespace) -> Verdict:
             return not any(profile.lacks(case) for profile in profiles)
 
         compared = 0
-        for case in filter(can_run, given or _drawn(pair[0], profiles[0], arguments)):
+        outcomes = swarm(pair[0], profiles[0], str(arguments.seed))
+        for case in filter(can_run, given or _drawn(outcomes, can_run, arguments.ops)):
             if difference := first_difference(pair, case):
                 return send(difference if given else shortest_difference(pair, difference, can_run))
             compared += len(case.ops)

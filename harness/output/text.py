@@ -1,9 +1,16 @@
 """Findings and results as plain text."""
 
+from itertools import groupby
+
 from kvproof.harness.files.case_file import case_file_of
 from kvproof.harness.output.narration import describe_config, describe_steps
 from kvproof.harness.output.quoting import printable, shell_word
 from kvproof.harness.results import Finding, Result
+
+
+def _by_reason(skipped: list[str]) -> str:
+    groups = groupby((entry.partition(" (") for entry in skipped), key=lambda parts: parts[2])
+    return "; ".join(f"{', '.join(name for name, *_ in group)} ({why}" for why, group in groups)
 
 
 def replay_command(finding: Finding) -> str:
@@ -40,7 +47,7 @@ def summary_lines(result: Result) -> list[str]:
     pairs = len(result.reached) - len(singles)
     counts += [f"{pairs} pairs of features"] if pairs else []
     lines = [f"reached: {', '.join(counts) or 'nothing'}"]
-    lines += [f"skipped: {', '.join(result.skipped)}"] if result.skipped else []
+    lines += [f"skipped: {_by_reason(result.skipped)}"] if result.skipped else []
     for bounds in result.bounds:
         extent = "every sequence" if bounds.complete else "cut short, of the sequences"
         lines.append(

@@ -93,7 +93,6 @@ class TraceReader:
         if len(ids) != -(-length // size):
             raise UsageError(
                 f"{place}: {len(ids)} hash ids do not cover an input_length of {length} at {size}"
-                " tokens"
-                " each; if each id covers another number of tokens, give it as --hash-tokens"
+                " tokens each; if each id covers another number, give it as --hash-tokens"
             )
         return expand(ids, size, length)

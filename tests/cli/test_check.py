@@ -122,7 +122,7 @@ def test_help_imports_neither_torch_nor_hypothesis():
 
 
 def test_parity_passes_on_equal_caches(cli):
-    done = cli("parity", "spec", "spec", "--ops", 500)
+    done = cli("parity", "builtin", "spec", "--ops", 500)
     assert (done.returncode, "no difference" in done.stdout) == (0, True)
 
 

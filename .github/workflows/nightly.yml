@@ -1,0 +1,26 @@
+name: Nightly on CUDA
+on:
+  schedule:
+    - cron: "41 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  smoke:
+    runs-on: [self-hosted, linux, cuda]
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install tox
+      - run: tox -e gpu -- --hypothesis-profile nightly --kvproof-seed random --timeout 3600
+      - if: ${{ !cancelled() }}
+        run: .tox/gpu/bin/kvproof check builtin --device cuda --seconds 600
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: kvproof-cases
+          path: kvproof-cases
+          if-no-files-found: ignore
