@@ -26,6 +26,7 @@ import kvproof
 from benchmarks.search import check
 from benchmarks.timing import hardware, show_ratio
 from kvproof.harness.errors import UsageError
+from kvproof.harness.registry import load_target
 from kvproof.harness.search import Search
 
 PACKAGE = Path(kvproof.__file__).parent
@@ -83,9 +84,13 @@ def fate(mutant: Mutant | None, ops: int) -> str:
             (copy / mutant.path.name).write_text(mutant.source())
         kvproof.__path__.insert(0, folder)
         try:
+            load_target("builtin")
+        except Exception:
+            return "import"
+        try:
             result = check("builtin", Search(1, ops=ops, fail_fast=True))
-        except UsageError as error:
-            return "self-check" if "self-check" in str(error) else "import"
+        except UsageError:
+            return "self-check"
     return result.findings[0].breach.property if result.findings else result.verdict
 
 

@@ -27,7 +27,7 @@ from kvproof.reference.vocabulary import (
 )
 
 # A fingerprint is spread over two layers, so that a copy of too few bytes loses part of it.
-_FINGERPRINT = Layout(layers=2, shape=(2,), dtype=torch.int16)
+_FINGERPRINT = Layout(layers=2, shape=(2,), dtype=torch.int32)
 
 # The cache logs a listener's failure, which is no news when the harness caused it.
 logging.getLogger("kvproof").addFilter(
@@ -132,14 +132,15 @@ class BuiltinCache:
 
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
         where = self._tensor(slots)
-        parts = np.asarray(values, dtype=np.int64).view(np.int16).reshape(-1, 2, 2)
+        parts = np.asarray(values, dtype=np.int64).view(np.int16).astype(np.int32)
         for layer in range(2):
-            self.cache.write(layer, where, self._on_device(parts[:, layer]), group)
+            part = self._on_device(parts.reshape(-1, 2, 2)[:, layer])
+            self.cache.write(layer, where, part, group)
 
     def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
         where = self._tensor(slots)
         parts = [self.cache.gather(layer, where, group).cpu().numpy() for layer in range(2)]
-        return np.concatenate(parts, axis=1).view(np.int64).ravel()  # type: ignore[return-value]
+        return np.concatenate(parts, axis=1, dtype=np.int16).view(np.int64).ravel()  # type: ignore[return-value]
 
     def counters(self) -> dict[str, Counters]:
         return self.cache.counters()

@@ -29,7 +29,8 @@ class Entry(Struct, frozen=True):
     def covers(self, target: str, outcome: Outcome) -> bool:
         return (
             outcome.breach is not None
-            and outcome.breach.kind() == (self.property, self.signature)
+            and outcome.breach.property == self.property
+            and outcome.breach.signature.split() == self.signature.split()  # As it was pasted.
             and (self.target == target or fnmatchcase(target, self.target))
             and self.options.items() <= outcome.case.config.options.items()
             and not self.has_expired()

@@ -68,8 +68,9 @@ def check_nesting(text: str, source: object, first_line: int) -> None:
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
-        if result.setdefault(key, value) != value:
+        if key in result and result[key] != value:
             raise ValueError(f"the key {key!r} is given twice, with different values")
+        result[key] = value
     return result
 
 

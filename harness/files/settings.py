@@ -11,19 +11,20 @@ from kvproof.harness.errors import UsageError
 from kvproof.harness.files.reading import convert, read_toml
 
 Seconds = Annotated[float, Meta(gt=0, le=10**7)]
+Name = Annotated[str, Meta(min_length=1)]
 
 
 class Settings(Struct, frozen=True):
-    target: str | None = None
+    target: Name | None = None
     driver: Literal["swarm", "hypothesis", "exhaustive"] | None = None
     seconds: Seconds | None = None
     ops: Annotated[int, Meta(ge=1)] | None = None
     seed: Annotated[int, Meta(ge=0)] | None = None
     jobs: Annotated[int, Meta(ge=1, le=1024)] | None = None
     patience: Seconds | None = None
-    out: str | None = None
-    baseline: str | None = None
-    junit: str | None = None
+    out: Name | None = None
+    baseline: Name | None = None
+    junit: Name | None = None
 
 
 def read_settings(folder: Path) -> Settings:

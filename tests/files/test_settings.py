@@ -42,6 +42,7 @@ def test_paths_count_from_the_file_s_own_folder(write, tmp_path):
     [
         ("seed =", "sead =", "unknown setting 'sead'; did you mean 'seed'"),
         ("4000", '"many"', "at ops: Expected `int"),
+        ('"spec"', '""', "at target: .*length >= 1"),
         ("4000", "0", "at ops: .*>= 1"),
         ('"spec"', "spec", "not valid TOML: .*line 5"),
     ],

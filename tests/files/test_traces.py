@@ -37,6 +37,11 @@ def test_ids_that_cover_16_tokens_are_recognised():
     assert one[16] != other[16]
 
 
+def test_a_missing_timestamp_as_pandas_writes_it_is_ignored():
+    records = [{**record, "timestamp": float("nan")} for record in RECORDS]
+    assert read(lines(records)) == read(lines(RECORDS))
+
+
 def test_ids_may_cover_any_number_that_is_given():
     (one, _), (other, _) = read(lines([RECORDS[1], {"input_length": 30, "hash_ids": [0, 5]}]), 15)
     assert one[:15] == other[:15]
