@@ -65,6 +65,7 @@ class Outcome:
     breach: Breach | None = None
     notes: list[str] = field(default_factory=list)  # For each op: its result, or `SKIPPED`.
     reached: Counter[str] = field(default_factory=Counter)
+    undeclared: tuple[str, ...] = ()  # Rules for lack of which an op was skipped.
 
     @property
     def executed(self) -> int:

@@ -77,7 +77,9 @@ class Execution:
 
     def outcome(self) -> Outcome:
         case = Case(self._contract, self._config, tuple(self._ops))
-        return Outcome(case, self.breach, self._notes, +self.run.reached if self.run else Counter())
+        reached = +self.run.reached if self.run else Counter()
+        undeclared = sorted(self.run.undeclared) if isinstance(self.run, CacheRun) else ()
+        return Outcome(case, self.breach, self._notes, reached, tuple(undeclared))
 
 
 class Executor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kvproof.harness.cases import Case, Outcome
 from kvproof.harness.errors import Violation
@@ -17,27 +18,36 @@ class Difference:
     seen: tuple[str, str]
 
 
-def observe(executor: Executor, case: Case) -> list[str]:
+class _Seen(NamedTuple):
+    result: str
+    counters: str = ""
+
+
+def _observe(executor: Executor, case: Case) -> list[_Seen]:
     """Say what each op gave. Slots are left out, since equal caches may number them differently."""
-    seen: list[str] = []
+    seen: list[_Seen] = []
     with executor.guard:
         execution = executor.start(case.contract, case.config)
         calls = getattr(execution.run, "calls", None)
         for op in case.ops:
-            parts = [execution.apply(op)]
+            result, pools = execution.apply(op) or "returns", []
             if execution.breach:
-                return [*seen, f"breaks {execution.breach.property}, {execution.breach.signature}"]
+                return [*seen, _Seen(f"breaks {', '.join(execution.breach.kind())}")]
             if calls and "counters" in calls.has:
                 try:
-                    parts += [str(pool) for pool in calls.call("counters").values() if any(pool)]
+                    pools = [str(pool) for pool in calls.call("counters").values() if any(pool)]
                 except Violation as violation:
-                    parts.append(str(violation))
-            seen.append("; ".join(filter(None, parts)) or "returns")
+                    pools = [str(violation)]
+            seen.append(_Seen(result, "; ".join(pools)))
     return seen
 
 
 def first_difference(pair: Pair, case: Case) -> Difference | None:
-    for index, seen in enumerate(zip(observe(pair[0], case), observe(pair[1], case), strict=False)):
+    sides = zip(_observe(pair[0], case), _observe(pair[1], case), strict=False)
+    for index, (one, other) in enumerate(sides):
+        seen = one.result, other.result
+        if one.counters and other.counters:
+            seen = "; ".join(one), "; ".join(other)
         if seen[0] != seen[1]:
             return Difference(replace(case, ops=case.ops[: index + 1]), seen)
     return None

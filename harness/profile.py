@@ -92,6 +92,7 @@ class Profile:
             "no-leak's counter check (needs counters)": "counters",
             "bounded's link check (needs links)": "links",
         }
+        skipped += ["reuses (the rules say that it evicts early)"] * self.rules.evicts_early
         return skipped + [
             name for name, needed in needs.items() if needed not in self.capabilities["cache"]
         ]

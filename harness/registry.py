@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from kvproof.harness.declarations import check_declarations
 from kvproof.harness.errors import UsageError
 from kvproof.harness.results import Subject
 from kvproof.reference.target import Target
@@ -68,7 +69,9 @@ def load_target(name: str, options: Mapping[str, str] | None = None) -> tuple[Ta
         raise _unknown(name)
     if options:
         raise UsageError(f"{flags[0]} does not apply to the target {name}")
-    return _target_in(_import(place), place, attribute), Subject(name)
+    target = _target_in(_import(place), place, attribute)
+    check_declarations(target)
+    return target, Subject(name)
 
 
 def _unknown(name: str) -> UsageError:
@@ -83,9 +86,9 @@ def _import(place: str) -> ModuleType:
     path = Path(place).resolve()
     if place.endswith(".py") and not path.is_file():
         raise UsageError(f"{place}: no such file")
+    sys.path.append(os.getcwd())
     try:
         if not place.endswith(".py"):
-            sys.path.append(os.getcwd())
             return importlib.import_module(place)
         spec = importlib.util.spec_from_file_location(
             f"_kvproof_{path.stem.replace('.', '_')}", path

@@ -61,7 +61,10 @@ def replay(
     result.search_seconds = time.monotonic() - started
     failed_at = saved.finding.op_index if saved.finding else None
     if outcome.breach is None:
-        if failed_at is not None and outcome.notes[failed_at] == SKIPPED:
+        if outcome.undeclared:
+            rules = ", ".join(f"{rule}=True" for rule in outcome.undeclared)
+            result.doubts.append(f"{path} needs what the target lacks: Rules({rules})")
+        elif failed_at is not None and outcome.notes[failed_at] == SKIPPED:
             result.doubts.append(
                 f"{path}: step {failed_at + 1}, which failed when it was saved, was skipped"
             )

@@ -1,10 +1,12 @@
 """Try the simplest calls first, to tell a mistake in an adapter from a bug in its cache."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 from kvproof.harness.cases import Case, Contract
+from kvproof.harness.declarations import check_declarations
 from kvproof.harness.errors import UsageError, Violation
 from kvproof.harness.executor import RUNS, Executor
 from kvproof.harness.journal import Journal
@@ -22,10 +24,10 @@ from kvproof.harness.ops import (
 )
 from kvproof.harness.profile import Profile
 from kvproof.harness.runs.cache import CacheRun
-from kvproof.harness.runs.calls import capabilities_of, methods_of
+from kvproof.harness.runs.calls import Calls, capabilities_of, methods_of
 from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Counters, Group, Scope
+from kvproof.reference.vocabulary import Config, Counters, Group
 
 _PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache, "scheduler": Scheduler}
 _MISTAKES = (
@@ -41,12 +43,8 @@ _MISTAKES = (
 def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
     """Return what the target can do, or raise `UsageError` with the fix."""
     target = executor.target
+    check_declarations(target)
     contracts = tuple(contract for contract in RUNS if getattr(target, contract))
-    if not contracts:
-        raise UsageError(
-            "the Target offers no contract: pass it cache=..., tree=... or scheduler=..."
-        )
-    _check_rules(target.rules)
     groups = tuple(Group(kind, 64 if kind == "window" else 0) for kind in target.rules.layouts[0])
     size = next((size for size in target.rules.block_sizes if size > 1), 1)
     config = Config(size, 16 + target.rules.headroom_blocks, groups)
@@ -64,22 +62,6 @@ def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
     return Profile(contracts, target.rules, capabilities)
 
 
-def _check_rules(rules: Rules) -> None:
-    for name in ("scope_fields", "block_sizes", "layouts", "lower_tiers", "fault_points"):
-        if not isinstance(getattr(rules, name), tuple | list):
-            raise UsageError(f"Rules.{name} must be a tuple; one of a single item needs a comma")
-    unknown = sorted(set(rules.scope_fields) - set(Scope._fields))
-    if unknown:
-        raise UsageError(
-            f"Rules.scope_fields has {unknown[0]!r}; choose from {', '.join(Scope._fields)}"
-        )
-    if not rules.block_sizes or min(rules.block_sizes) < 1:
-        raise UsageError("Rules.block_sizes needs at least one size, and each must be 1 or more")
-    kinds = {"full", "window", "state"}
-    if not rules.layouts or not all(layout and set(layout) <= kinds for layout in rules.layouts):
-        raise UsageError('Rules.layouts must be like (("full",), ("full", "window"), ("state",))')
-
-
 def _build(executor: Executor, factory: Callable[[Config], object], config: Config) -> object:
     try:
         with executor.guard:
@@ -88,7 +70,8 @@ def _build(executor: Executor, factory: Callable[[Config], object], config: Conf
         raise _mistake(
             violation.message,
             violation.stack,
-            "It must take one Config and return a new, empty cache.",
+            "It must take one Config and return a new, empty cache. If it needs a block size"
+            f" other than {config.block_size}, declare Rules(block_sizes=...).",
         ) from None
 
 
@@ -110,7 +93,8 @@ def _check_methods(instance: object, protocol: type) -> None:
 
 
 def _check_capabilities(cache: Any, capabilities: frozenset[str], rules: Rules) -> None:
-    for capability in sorted(capabilities):
+    halves = {name for name in ("speculate", "suspend") if hasattr(cache, name)}
+    for capability in sorted(capabilities | halves):
         _check_methods(cache, CAPABILITIES[capability])
     if rules.fault_points and "faults" not in capabilities:
         raise _mistake(
@@ -120,43 +104,61 @@ def _check_capabilities(cache: Any, capabilities: frozenset[str], rules: Rules) 
 
 def _check_first_request(executor: Executor, config: Config, journal: Journal | None) -> None:
     """A new cache's first request has no history for a bookkeeping bug to hide in."""
-    with executor.guard:
-        run = executor.start("cache", config).run
-        assert isinstance(run, CacheRun)
-        length = run.stepper.promises.longest_prompt()
-        prompt = PromptData(tuple(range(1, length + 1)) or (1,))
-        if journal:
-            journal.record(Admit("A", prompt))
-        try:
-            if "counters" in run.calls.has:
-                counters = run.calls.call("counters")
-                if not isinstance(counters, dict) or not all(
-                    isinstance(c, Counters) for c in counters.values()
-                ):
-                    raise _mistake(
-                        f"counters gave {counters!r:.80}",
-                        (),
-                        'Return {"device": kvproof.Counters(...)}.',
-                    )
-            run.calls.call("begin_step")
-            if run.calls.admit("A", prompt, length) is None:
-                fix = (
-                    "Give it Config.num_blocks usable blocks,"
-                    " or declare Rules(headroom_blocks=...)."
-                )
-                raise _mistake(
-                    f"a new cache of {config.num_blocks} blocks refuses {length} tokens", (), fix
-                )
-            slots = run.calls.slots("A", 0, length)
-        except Violation:
-            return  # The next check sorts mistakes from bugs.
-    if config.groups[0].kind == "full" and (min(slots) < 0 or len(set(slots)) < length):
-        fix = "Return one slot for each position: block id * block size + offset in the block."
+    budgets = (None, config.block_size) if executor.target.rules.chunked_prefill else (None,)
+    # The next check sorts a violation's mistakes from its bugs.
+    with executor.guard, contextlib.suppress(Violation):
+        for budget in budgets:
+            run = executor.start("cache", config).run
+            assert isinstance(run, CacheRun)
+            prompt = PromptData(tuple(range(1, run.stepper.promises.longest_prompt() + 1)) or (1,))
+            if journal:
+                journal.record(Admit("A", prompt, budget))
+            if budget:
+                _check_chunks(run, prompt, budget)
+            else:
+                _check_counters(run.calls)
+                _check_whole_prompt(run.calls, config, prompt)
+
+
+def _check_counters(calls: Calls) -> None:
+    pools = calls.call("counters") if "counters" in calls.has else {}
+    if not isinstance(pools, dict) or not all(isinstance(c, Counters) for c in pools.values()):
+        fix = 'Return {"device": kvproof.Counters(...)}.'
+        raise _mistake(f"counters gave {pools!r:.80}", (), fix)
+
+
+def _check_whole_prompt(calls: Calls, config: Config, prompt: PromptData) -> None:
+    length = len(prompt.tokens)
+    calls.call("begin_step")
+    if calls.admit("A", prompt, length) is None:
         raise _mistake(
-            f"slots gave {[s for s in slots if s >= 0]!r:.80} for the {length} tokens of a first"
-            " request",
+            f"admit gave None for {length} tokens, which a new cache of {config.num_blocks} blocks"
+            f" of size {config.block_size} can hold",
             (),
-            fix,
+            "Return the number of tokens reused. If the cache holds blocks back, declare"
+            " Rules(headroom_blocks=...).",
+        )
+    slots = calls.slots("A", 0, length)
+    if config.groups[0].kind == "full" and (usable := len({s for s in slots if s >= 0})) < length:
+        raise _mistake(
+            f"slots gave {usable} distinct slots for the {length} tokens of a first request",
+            (),
+            "Return one slot for each position: block id * block size + offset in the block.",
+        )
+
+
+def _check_chunks(run: CacheRun, prompt: PromptData, budget: int) -> None:
+    calls, rest = run.calls, prompt.tokens[budget:]
+    calls.call("begin_step")
+    if not rest or calls.admit("A", prompt, budget) is None:
+        return
+    calls.tell("commit", "A")
+    calls.call("begin_step")
+    if not calls.grow("extend", "A", rest):
+        raise _mistake(
+            "a prompt that fits when it is admitted whole does not fit in two chunks",
+            (),
+            "Make admit stop after `budget` tokens, or declare Rules(chunked_prefill=False).",
         )
 
 

@@ -1,6 +1,7 @@
 """Build the test functions that `kvproof.testing` hands to a user's suite."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -36,12 +37,16 @@ def _load_by_name(name: str) -> tuple[Target, Subject]:
 
 
 def _load(target: Target | str) -> tuple[Target, Subject]:
-    """A `Target` is named by its factory, which `--target` can often import."""
-    if isinstance(target, str):
-        return _load_by_name(target)
-    factory = target.cache or target.tree or target.scheduler
-    module = getattr(getattr(factory, "func", factory), "__module__", "your_module")
-    return target, Subject(f"{module}:target")
+    return _load_by_name(target) if isinstance(target, str) else (target, Subject(_name_of(target)))
+
+
+def _name_of(target: Target) -> str:
+    """Return the name that `--target` takes. The module that defines it finished loading first."""
+    for module_name, module in list(sys.modules.items()):
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is target:
+                return f"{module_name}:{name}"
+    return "YOUR_MODULE:YOUR_TARGET"
 
 
 def _machine_outcomes(
@@ -128,8 +133,9 @@ def regression_tests(
 ) -> Callable[..., None]:
     """Return a test that runs once for each case file in `folder`. Each must pass on `target`."""
     root = Path(folder)
+    paths = case_paths(root, may_be_empty=True)
 
-    @pytest.mark.parametrize("path", case_paths(root), ids=lambda path: os.path.relpath(path, root))
+    @pytest.mark.parametrize("path", paths, ids=lambda path: os.path.relpath(path, root))
     def test(path: Path) -> None:
         known = read_baseline(Path(baseline) if baseline else None)
         result = replay(read_case(path), path, *_load(target), known, PATIENCE_SECONDS)

@@ -40,12 +40,14 @@ class Rules:
     copies_inputs: bool = False
     hit_margin: int = 1  # A hit stops this many tokens short of the prompt's end.
     publishes_at: Literal["commit", "release"] = "commit"
+    evicts_early: bool = False  # It may evict while empty blocks remain, so it owes no hit.
     keeps_windows: bool = False  # Blocks that slid out of a window stay reusable.
     keeps_states: bool = False  # The last block boundary of each step keeps its state.
     frees_windows_at: Literal["commit", "next step", "release"] = "commit"
     shared_pool: bool = False  # All groups draw on one pool, with one range of slots.
     keeps_slots: bool = False  # A scheduler never moves the slots of a request that is running.
-    headroom_blocks: int = 0
+    headroom_blocks: int = 0  # Of the config's blocks, those that it may hold back.
+    extra_blocks: int | None = 0  # Block ids past the config's. None if slots index no pool.
     states_per_request: int = 3
     references_per_token: int = 100  # Bounds an idle cache's growth, per token of capacity.
 

@@ -23,8 +23,10 @@ class Promises:
         self._capacities = config.capacities
         kinds = {group.kind for group in config.groups}
         self._has_states = "state" in kinds
-        self._keeps_all = (rules.keeps_windows or "window" not in kinds) and (
-            rules.keeps_states or not self._has_states
+        self._keeps_all = (
+            not rules.evicts_early
+            and (rules.keeps_windows or "window" not in kinds)
+            and (rules.keeps_states or not self._has_states)
         )
         self._blocks_in_all = max(self._capacities) + config.host_blocks + config.disk_blocks
         self.cleared(())
@@ -71,14 +73,13 @@ class Promises:
     def check_hit(self, reader: Reader, hit: int, owed: int) -> None:
         length = len(reader.prefixes)
         if not 0 <= hit <= length - self._rules.hit_margin:
-            message = (
-                f"{reader.name} reuses {hit} of its {length} tokens, which leaves none to compute"
-            )
+            why = "a refusal is None" if hit < 0 else "that leaves none to compute"
+            message = f"{reader.name} reuses {hit} of its {length} tokens, but {why}"
             raise Violation("matches-spec", "hit out of range", message)
         if hit < owed:
             message = (
-                f"{reader.name} reuses {hit} tokens, but its first {owed} were committed"
-                " and nothing can have been evicted"
+                f"{reader.name} reuses {hit} of its tokens, but its first {owed} were committed,"
+                " and the pool has always had an empty block to use before a cached one"
             )
             raise Violation("reuses", f"with {self._layout()} groups", message)
         self._reached["owed_hits"] += bool(owed)

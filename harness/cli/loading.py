@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kvproof.harness.errors import UsageError
 from kvproof.harness.files.case_file import CaseFile
+from kvproof.harness.files.settings import read_settings
 from kvproof.harness.registry import is_registered, load_target
 from kvproof.harness.results import Subject
 from kvproof.reference.target import Target
@@ -38,9 +39,11 @@ def load(name: str, arguments: Namespace) -> tuple[Target, Subject]:
 
 
 def name_for_case(saved: CaseFile, path: Path, given: str | None) -> str:
-    if not given and not is_registered(saved.target):
-        raise UsageError(
-            f"{path}: at target: {saved.target!r} is not a registered target, and a file never"
-            " chooses code to run; name the target yourself with --target"
-        )
-    return given or saved.target
+    if given or is_registered(saved.target):
+        return given or saved.target
+    if configured := read_settings(Path.cwd()).target:
+        return configured
+    raise UsageError(
+        f"{path}: at target: {saved.target!r} is not a registered target, and a file never"
+        " chooses code to run; name the target yourself with --target"
+    )

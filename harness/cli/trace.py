@@ -10,6 +10,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -18,10 +19,13 @@ from kvproof.harness.cases import Breach, Verdict
 from kvproof.harness.cli.loading import load
 from kvproof.harness.cli.reporting import text_stream
 from kvproof.harness.errors import UsageError, Violation
+from kvproof.harness.executor import Executor
+from kvproof.harness.files.settings import read_settings
 from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
-from kvproof.harness.output.quoting import printable
+from kvproof.harness.output.quoting import counted, printable
 from kvproof.harness.output.terminal import header
+from kvproof.harness.selfcheck import self_check
 from kvproof.harness.trace.plot import check_can_plot, plot
 from kvproof.harness.trace.requests import TraceReader
 from kvproof.harness.trace.serving import Server, Totals
@@ -85,6 +89,7 @@ def _replay(
                 of_limit = totals.requests / arguments.limit if arguments.limit else 0
                 send((totals, max(file.tell() / size if size else 0, of_limit)))
 
+        self_check(Executor(target, Guard(pulse=journal.pulse), journal), journal)
         journal.begin("cache", config)
         with (
             open(descriptor, "rb", closefd=False) as file,
@@ -124,7 +129,7 @@ def _lines(run: dict[str, Any]) -> Iterator[str]:
     ratio = run["hit_tokens"] / max(run["prompt_tokens"], 1)
     yield (
         f"{run['verdict'].upper()}: {run['target']} at {run['capacity_tokens']:,} tokens:"
-        f" {run['requests']:,} requests,"
+        f" {counted(run['requests'], 'request')},"
         f" {run['hit_tokens']:,} of {run['prompt_tokens']:,} prompt tokens reused ({ratio:.2%}),"
         f" {run['target_seconds']:.2f} s in the target"
     )
@@ -136,11 +141,14 @@ def _lines(run: dict[str, Any]) -> Iterator[str]:
         yield f"  {run['output_tokens']:,} tokens generated, {run['preemptions']:,} preemptions"
     if run["too_long"]:
         yield f"  {run['too_long']:,} requests were longer than the cache, and are left out"
-    yield from (f"  {finding['property']}: {finding['message']}" for finding in run["findings"])
+    for finding in run["findings"]:
+        yield f"  {finding['property']}: {finding['message']}"
+        yield from (f"    {frame}" for frame in finding["stack"])
 
 
 def run(arguments: Namespace) -> Verdict:
-    names, capacities = arguments.target or ["builtin"], arguments.capacity_tokens or [2**20]
+    names = arguments.target or [read_settings(Path.cwd()).target or "builtin"]
+    capacities = arguments.capacity_tokens or [2**20]
     if arguments.plot:
         check_can_plot(arguments.plot)
     stream, runs = text_stream(arguments), []
@@ -156,7 +164,8 @@ def run(arguments: Namespace) -> Verdict:
         for name, capacity, config in configs:
             totals, breach = _replay(targets[name], config, descriptor, arguments)
             verdict = "fail" if breach else "pass" if totals.requests else "inconclusive"
-            findings = [{"property": breach.property, "message": breach.message}] if breach else []
+            shown = ("property", "message", "stack")
+            findings = [{key: getattr(breach, key) for key in shown}] if breach else []
             runs.append(
                 {
                     "verdict": verdict,

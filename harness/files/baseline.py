@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,6 +19,12 @@ FORMAT = 1
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
+def _short(target: str) -> str:
+    """Make `tests/mine.py:target`, `./mine.py:target` and `tests.mine:target` one name."""
+    place, colon, attribute = target.rpartition(":")
+    return re.split(r"[./]", place.removesuffix(".py"))[-1] + colon + attribute
+
+
 class Entry(Struct, frozen=True):
     target: Text  # A name, or a pattern such as "sglang*".
     property: Text
@@ -31,7 +38,7 @@ class Entry(Struct, frozen=True):
             outcome.breach is not None
             and outcome.breach.property == self.property
             and outcome.breach.signature.split() == self.signature.split()  # As it was pasted.
-            and (self.target == target or fnmatchcase(target, self.target))
+            and (_short(self.target) == _short(target) or fnmatchcase(target, self.target))
             and self.options.items() <= outcome.case.config.options.items()
             and not self.has_expired()
         )

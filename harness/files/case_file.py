@@ -70,14 +70,14 @@ def read_case(path: Path) -> CaseFile:
     return convert(value, CaseFile, path)
 
 
-def case_paths(path: Path) -> list[Path]:
+def case_paths(path: Path, may_be_empty: bool = False) -> list[Path]:
     """Return the file itself, or the cases in a folder."""
     if not path.is_dir():
         return [path]
     found = sorted(
         p for p in path.rglob("*") if p.suffix.lower() == ".json" and not p.name.startswith(".")
     )
-    if not found:
+    if not found and not may_be_empty:
         raise UsageError(f"{path}: the folder holds no .json case files")
     return found
 

@@ -17,3 +17,7 @@ def shell_word(word: str) -> str:
         for b in os.fsencode(word)
     )
     return f"$'{''.join(escaped)}'"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from kvproof.harness.files.case_file import case_file_of
 from kvproof.harness.output.narration import describe_config, describe_steps
-from kvproof.harness.output.quoting import printable, shell_word
+from kvproof.harness.output.quoting import counted, printable, shell_word
 from kvproof.harness.results import Finding, Result
 
 
@@ -45,7 +45,7 @@ def summary_lines(result: Result) -> list[str]:
     singles = sorted(item for item in result.reached.items() if not item[0].startswith("pair:"))
     counts = [f"{name} {count:,}" for name, count in singles]
     pairs = len(result.reached) - len(singles)
-    counts += [f"{pairs} pairs of features"] if pairs else []
+    counts += [f"{counted(pairs, 'pair')} of features"] if pairs else []
     lines = [f"reached: {', '.join(counts) or 'nothing'}"]
     lines += [f"skipped: {_by_reason(result.skipped)}"] if result.skipped else []
     for bounds in result.bounds:
@@ -56,7 +56,7 @@ def summary_lines(result: Result) -> list[str]:
             f" {bounds.states:,} distinct states"
         )
     lines += [
-        f"known: {k.property}, {k.signature}, in {count:,} cases: {k.reason}"
+        f"known: {k.property}, {k.signature}, in {counted(count, 'case')}: {k.reason}"
         for k, count in result.known.items()
     ]
     lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
@@ -65,7 +65,7 @@ def summary_lines(result: Result) -> list[str]:
         f"{result.verdict.upper()}:"
         f" {found or 'no'} {'new ' * bool(result.known)}finding{'s' * (found != 1)} on"
         f" {result.target},"
-        f" after {result.ops:,} ops in {result.cases:,} case{'s' * (result.cases != 1)}"
+        f" after {counted(result.ops, 'op')} in {counted(result.cases, 'case')}"
         f" and {result.search_seconds:.1f} s"
     )
     return [printable(line) for line in lines]

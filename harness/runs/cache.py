@@ -28,6 +28,7 @@ class CacheRun:
         self.config = config
         self.reached: Counter[str] = Counter()
         self.history: list[PromptData] = []
+        self.undeclared: set[str] = set()
         self.is_shut_down = False
         self.calls = Calls(build, rules, config, guard)
         self.stepper = Stepper(self.calls, rules, config, self.reached)
@@ -71,6 +72,11 @@ class CacheRun:
     def is_ready(self, request: Request) -> bool:
         return not request.suspended and request not in self.stepper.batch
 
+    def _declares(self, rule: str) -> bool:
+        if not getattr(self._rules, rule):
+            self.undeclared.add(rule)
+        return rule not in self.undeclared
+
     def _dispatch(self, op: Op) -> str:
         stepper, calls = self.stepper, self.calls
         request = self.live.get(getattr(op, "request", None))  # type: ignore[arg-type]
@@ -82,7 +88,7 @@ class CacheRun:
             case ops.Step() if stepper.batch:
                 stepper.step()
             case ops.Clear() if not stepper.batch and (
-                self._rules.clears_while_busy or not self.live
+                not self.live or self._declares("clears_while_busy")
             ):
                 return self._clear(op.new_weights)
             case ops.Shutdown():
@@ -107,7 +113,7 @@ class CacheRun:
         ready = self.is_ready(request)
         decoding = ready and request.end == len(request.tokens)
         match op:
-            case ops.Release() if self._rules.abandons or request not in self.stepper.batch:
+            case ops.Release() if request not in self.stepper.batch or self._declares("abandons"):
                 self.reached["interruptions" if request in self.stepper.batch else "releases"] += 1
                 self._release(request)
                 return ""

@@ -1,6 +1,7 @@
 """Make guarded calls on a target, check the types of their results, and mirror them on the spec."""
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -31,6 +32,12 @@ def capabilities_of(cache_type: type) -> frozenset[str]:
     )
 
 
+def _slot_ends(config: Config, rules: Rules) -> list[int]:
+    extra = sys.maxsize if rules.extra_blocks is None else rules.extra_blocks
+    pools = [sum(config.capacities) if rules.shared_pool else own for own in config.capacities]
+    return [(blocks + extra) * config.block_size for blocks in pools]
+
+
 class Calls:
     def __init__(
         self, build: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
@@ -39,6 +46,7 @@ class Calls:
         self._rules = rules
         self._config = config
         self._guard = guard
+        self._slot_ends = _slot_ends(config, rules)
         self.cache: Any = self.build()
         self.has = capabilities_of(type(self.cache))  # type: ignore[arg-type]
         self.failpoints = Failpoints()
@@ -73,6 +81,14 @@ class Calls:
         slots = self.listing("slots", request, group)[:length]
         if slots and type(slots[-1]) is not int:
             slots = [_as_int("slots", slot, "integers") for slot in slots]
+        if slots and max(slots) >= self._slot_ends[group]:
+            raise Violation(
+                "right-kv",
+                "slot outside the pool",
+                f"{request} has slot {max(slots)}, but the pool's end at"
+                f" {self._slot_ends[group] - 1}; if it has more blocks than the config gives, such"
+                " as a null block, declare Rules(extra_blocks=...)",
+            )
         return slots + [-1] * (length - len(slots))
 
     def admit(self, request: str, data: PromptData, budget: int) -> int | None:

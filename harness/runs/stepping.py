@@ -22,6 +22,10 @@ class Request(Reader):
     drafted_to: int = 0  # A cache may keep the blocks of rejected drafts for the next tokens.
     suspended: bool = False
 
+    def may_hold(self) -> int:
+        """Return the length up to which a cache may rightly have given it slots."""
+        return max(self.end, self.drafted_to, len(self.prompt.tokens))
+
     def sequence(self) -> PromptData:
         generated = tuple(self.tokens[len(self.prompt.tokens) :])
         return self.prompt.followed_by(generated) if generated else self.prompt
@@ -59,7 +63,8 @@ class Stepper:
         self.promises.check_hit(request, hit, self.promises.owed(request))
         request.hit = request.start = hit
         request.end = min(length, hit + (budget or length))
-        self.promises.allocated(hit - hit % self._config.block_size, request.end)
+        # A cache may give slots to the whole prompt at once, whatever the budget.
+        self.promises.allocated(hit - hit % self._config.block_size, length)
         self.live[name] = request
         self.batch.append(request)
         return hit
@@ -74,9 +79,9 @@ class Stepper:
         granted = self._calls.grow("extend", request.name, request.tokens[request.end : end])
         self.notice_faults()
         if not granted:
-            self._refused("extend", request, (request.start, max(end, request.drafted_to)))
+            self._refused("extend", request, (request.start, max(end, request.may_hold())))
             return False
-        self.promises.allocated(request.end, end)
+        self.promises.allocated(max(request.end, min(end, len(request.prompt.tokens))), end)
         request.end = end
         self.batch.append(request)
         return True
@@ -142,10 +147,7 @@ class Stepper:
         if not self.batch:
             frees = self._rules.frees_windows_at
             others = [r for r in self.live.values() if r is not request and not r.suspended]
-            spans = [
-                (r.start if frees == "commit" else r.last_start, max(r.end, r.drafted_to))
-                for r in others
-            ]
+            spans = [(r.start if frees == "commit" else r.last_start, r.may_hold()) for r in others]
             if frees == "release":
                 wanted, *spans = [(0, end) for _, end in (wanted, *spans)]
             self.promises.check_refusal(call, request.name, wanted, spans)

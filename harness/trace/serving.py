@@ -187,7 +187,7 @@ class Server:
             if job.is_new:
                 self.totals.requests += 1
                 self.totals.prompt_tokens += job.known
-                self.totals.output_tokens += self._decode
+            self.totals.output_tokens += self._decode
             self.totals.hit_tokens += hit * job.is_new
             self.totals.hit_tokens_by_tier["device"] += hit
             job.computed, job.is_new = hit, False

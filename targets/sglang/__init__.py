@@ -43,6 +43,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         publishes_at="release",
         frees_windows_at="release",
         headroom_blocks=2,
+        extra_blocks=1,  # The padding page.
         states_per_request=2,
     )
     return Target(cache=cache, rules=rules, versions={"SGLang": number})

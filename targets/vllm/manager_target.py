@@ -28,5 +28,6 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         aligns_state_chunks=True,
         frees_windows_at="next step",
         shared_pool=True,
+        extra_blocks=1,  # The null block.
     )
     return Target(cache=cache, rules=rules, versions={"vLLM": number})
