@@ -135,7 +135,7 @@ def regression_tests(
     root = Path(folder)
     paths = case_paths(root, may_be_empty=True)
 
-    @pytest.mark.parametrize("path", paths, ids=lambda path: os.path.relpath(path, root))
+    @pytest.mark.parametrize("path", paths, ids=[os.path.relpath(path, root) for path in paths])
     def test(path: Path) -> None:
         known = read_baseline(Path(baseline) if baseline else None)
         result = replay(read_case(path), path, *_load(target), known, PATIENCE_SECONDS)
