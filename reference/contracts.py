@@ -212,7 +212,7 @@ class Reports(Protocol):
 @runtime_checkable
 class ShutsDown(Protocol):
     def shutdown(self) -> None:
-        """Release everything. No call follows."""
+        """Release everything. No call follows, but for `counters` under `Rules.exact`."""
 
 
 CAPABILITIES: Mapping[str, type] = {

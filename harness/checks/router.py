@@ -8,7 +8,8 @@ from kvproof.reference.vocabulary import Cleared, Entry, Event, Removed, Stored
 
 
 class Router:
-    def __init__(self) -> None:
+    def __init__(self, needs_tokens: bool) -> None:
+        self._needs_tokens = needs_tokens
         self._held: Counter[Entry] = Counter()
         self._blocks: dict[bytes | int, tuple[bytes | int | None, tuple[int, ...]]] = {}
         self._paths: dict[bytes | int | None, tuple[int, ...]] = {None: ()}
@@ -41,11 +42,11 @@ class Router:
             raise _violation("names a block as its own parent", event.entry)
         self._held[event.entry] += 1
         if not event.tokens:
+            if self._needs_tokens:
+                raise _violation("stores a block without its tokens", event.entry)
             return
-        if self._blocks.setdefault(key, (event.parent, event.tokens)) != (
-            event.parent,
-            event.tokens,
-        ):
+        block = event.parent, event.tokens
+        if self._blocks.setdefault(key, block) != block:
             raise _violation("gives one key to two different blocks", event.entry)
         # A window or a state can be stored without its parent, whose tokens are then unknown.
         if key not in self._paths and event.parent in self._paths:

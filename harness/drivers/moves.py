@@ -37,7 +37,7 @@ CACHE_OPS: dict[Kind, tuple[int, int]] = {
     ops.Resume: (4, 4),
     ops.Fault: (1, 1),
     ops.Deliver: (2, 2),
-    ops.Damage: (1, 1),
+    ops.Damage: (2, 2),
     ops.Shutdown: (1, 1),
 }
 SCHEDULER_OPS: dict[Kind, tuple[int, int]] = {

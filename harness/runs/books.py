@@ -24,7 +24,7 @@ class Books:
         self._rules = rules
         self._config = config
         self._reached = reached
-        self._router = Router() if config.events else None
+        self._router = Router(needs_tokens=rules.exact) if config.events else None
         self._faults_audited = 0
 
     def check(self, after: str, cleared: bool = False) -> None:
@@ -72,6 +72,12 @@ class Books:
             fresh = accounting.count_references(calls.build())
             growth = accounting.count_references(calls.cache) - fresh
             accounting.check_growth(growth, self._rules.references_per_token * tokens)
+
+    def shut_down(self) -> None:
+        self._calls.call("shutdown")
+        if self._rules.exact and "counters" in self._calls.has:
+            counters = self._calls.call("counters")
+            accounting.check_counters(counters, "shutdown", idle=True, cleared=True)
 
     def count_admission(self, prompt: PromptData, hit: int, is_chunked: bool) -> None:
         reached, groups = self._reached, self._config.groups

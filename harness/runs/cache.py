@@ -66,7 +66,7 @@ class CacheRun:
         self._books.check("clear", cleared=True)
         if "shutdown" in self.calls.has:
             doing(ops.Shutdown())
-            self.calls.call("shutdown")
+            self._books.shut_down()
         self.reached = reached  # What every case does by rote says nothing about the search.
 
     def is_ready(self, request: Request) -> bool:
@@ -93,7 +93,7 @@ class CacheRun:
                 return self._clear(op.new_weights)
             case ops.Shutdown():
                 self._books.count_reached()
-                calls.call("shutdown")
+                self._books.shut_down()
                 self.is_shut_down = True
                 self.reached["shutdowns"] += 1
             case ops.Fault():
