@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.timing import hardware, interleaved, show_rates, show_ratio
-from kvproof.harness.cases import Outcome
+from kvproof.harness.cases import Driver, Outcome
 from kvproof.harness.check import SECONDS_DEFAULT, Check, Observer
 from kvproof.harness.drivers.swarm import swarm
 from kvproof.harness.executor import Executor
@@ -20,7 +20,7 @@ from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.guard import CONSTRUCTOR, Guard
 from kvproof.harness.registry import load_target
 from kvproof.harness.results import Result
-from kvproof.harness.search import Driver, Search
+from kvproof.harness.search import Search
 from kvproof.harness.selfcheck import self_check
 from kvproof.targets.planted import BUGS
 

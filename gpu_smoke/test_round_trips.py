@@ -1,5 +1,6 @@
 """Half-precision KV goes down the tiers and comes back, with copies in flight."""
 
+import contextlib
 import gc
 import weakref
 
@@ -67,6 +68,25 @@ def test_suspended_requests_come_back_bit_for_bit(device, dtype):
         assert cache.resume(number)
         assert torch.equal(read(cache, number), kv_of(number, dtype, device))
         cache.release(number)
+
+
+def test_a_copy_waits_for_a_step_on_another_stream(device):
+    def on_the_steps_stream():
+        return torch.cuda.stream(stream) if stream else contextlib.nullcontext()
+
+    stream = torch.cuda.Stream(device) if device != "cpu" else None
+    cache = new_cache(device, torch.float16, host_blocks=9, disk_blocks=9)
+    for number in range(2):
+        with on_the_steps_stream():
+            kv = kv_of(number, torch.float16, device)
+            if stream:
+                torch.cuda._sleep(10**8)  # The step is still running when the copy is ordered.
+            prefill(cache, number, kv)
+        assert cache.suspend(number)
+    for number in range(2):
+        assert cache.resume(number)
+        with on_the_steps_stream():
+            assert torch.equal(read(cache, number), kv_of(number, torch.float16, device))
 
 
 def test_shutdown_returns_the_memory_with_copies_in_flight(device):

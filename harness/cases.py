@@ -11,6 +11,7 @@ from kvproof.harness.ops import Op
 from kvproof.reference.vocabulary import Config
 
 Contract = Literal["tree", "cache", "scheduler"]
+Driver = Literal["swarm", "hypothesis", "exhaustive"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from kvproof.harness.cases import Breach, Outcome
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import save_finding
+from kvproof.harness.output.quoting import counted
 from kvproof.harness.profile import Profile
 from kvproof.harness.results import Finding, Result, Subject
 from kvproof.harness.search import Search, Suspect, Tally, Worker
@@ -178,6 +179,8 @@ class Check:
             seconds[self._workers[child].job] += round(tally.seconds * 1000)
         result.search_seconds = max(seconds.values(), default=0) / 1000
         result.skipped = self._profile.skipped() if self._profile else []
+        if left := sum(tally.scale_cases_left for tally in self._tallies.values()):
+            result.skipped.append(f"{counted(left, 'scale case')} (the search ended first)")
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")

@@ -42,6 +42,8 @@ def _check_values(rules: Rules) -> None:
         )
     if min(rules.block_sizes, default=0) < 1 or min(rules.state_block_sizes or [1]) < 1:
         raise UsageError("Rules.block_sizes needs at least one size, and each must be 1 or more")
+    if rules.token_max < 255:
+        raise UsageError("Rules.token_max must be at least 255")
     if not rules.layouts or not all(rules.layouts):
         raise UsageError('Rules.layouts must be like (("full",), ("full", "window"), ("state",))')
     if not all(rules.options.values()):

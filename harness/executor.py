@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from kvproof.harness.cases import SKIPPED, Breach, Case, Contract, Outcome
+from kvproof.harness.configs import with_every_option
 from kvproof.harness.errors import Violation
 from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
@@ -45,7 +46,8 @@ class Execution:
             journal.begin(contract, config)
         try:
             with guard:
-                self.run = RUNS[contract](getattr(target, contract), target.rules, config, guard)
+                build, rules = getattr(target, contract), target.rules
+                self.run = RUNS[contract](build, rules, with_every_option(config, rules), guard)
         except Violation as violation:
             self.breach = Breach.of(violation, None)
 

@@ -100,9 +100,9 @@ class Guard:
             raise Violation(
                 "terminates", name, message, describe_stack(hang.frames), evidence
             ) from None
-        except UsageError:
+        except (UsageError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # A Rust panic is not an `Exception`.
             raise _crash(name, error) from error
 
     def _on_fuel(self, function: Callable[..., T], args: tuple[object, ...]) -> T:

@@ -31,6 +31,8 @@ def _observe(executor: Executor, case: Case) -> list[_Seen]:
         calls = getattr(execution.run, "calls", None)
         for op in case.ops:
             result, pools = execution.apply(op) or "returns", []
+            if execution.outcome().undeclared:
+                break  # This target's scheduler would not make the call.
             if execution.breach:
                 return [*seen, _Seen(f"breaks {', '.join(execution.breach.kind())}")]
             if calls and "counters" in calls.has:

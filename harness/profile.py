@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kvproof.harness import ops
 from kvproof.harness.cases import Case, Contract
+from kvproof.harness.configs import block_sizes
 from kvproof.harness.ops import PromptData, ScopeData
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -27,9 +28,6 @@ class Profile:
     contracts: tuple[Contract, ...]
     rules: Rules
     capabilities: Mapping[Contract, frozenset[str]]
-
-    def block_sizes(self, layout: tuple[str, ...]) -> tuple[int, ...]:
-        return ("state" in layout and self.rules.state_block_sizes) or self.rules.block_sizes
 
     def features(self) -> list[str]:
         """Name the count in `reached` that shows each optional feature of the Cache at work."""
@@ -65,7 +63,7 @@ class Profile:
     def must_reach(self) -> list[str]:
         wanted = ["hits", "clears", *self.rules.must_reach]
         if "scheduler" in self.contracts:
-            wanted += ["finished", "preemptions", "aborts", "busy_clears", "batches"]
+            wanted += ["finished", "aborts", "batches"]
             wanted += (
                 ["late_loads", "failed_loads"] if "loads" in self.capabilities["scheduler"] else []
             )
@@ -107,11 +105,12 @@ class Profile:
         return list(dict.fromkeys(lacking))
 
     def _config_lacks(self, contract: Contract, config: Config) -> Iterator[str]:
-        rules = self.rules
+        rules, has_pool = self.rules, contract != "tree"
         layout = tuple(group.kind for group in config.groups)
         needs = {
-            f"block size {config.block_size}": config.block_size not in self.block_sizes(layout),
-            f"{' and '.join(layout)} groups": contract != "tree" and layout not in rules.layouts,
+            f"block size {config.block_size}": config.block_size not in block_sizes(rules, layout),
+            f"{' and '.join(layout)} groups": has_pool and layout not in map(tuple, rules.layouts),
+            "a pool this small": has_pool and min(config.capacities) <= rules.headroom_blocks,
             "sink tokens": any(group.sinks for group in config.groups) and not rules.sinks,
             "a host tier": config.host_blocks and "host" not in rules.lower_tiers,
             "a disk tier": config.disk_blocks and "disk" not in rules.lower_tiers,
@@ -135,7 +134,8 @@ class Profile:
         for name, value in scope.build()._asdict().items():
             if value is not None and name not in rules.scope_fields:
                 yield name
-        if max(getattr(prompt or op, "tokens", (0,))) > rules.token_max:
+        last = op.prompts()[-1] if isinstance(op, ops.Repeat) else prompt or op
+        if max(getattr(last, "tokens", (0,))) > rules.token_max:
             yield f"token ids above {rules.token_max}"
         if prompt:
             is_short = len(prompt.tokens) % case.config.block_size

@@ -4,14 +4,12 @@ import time
 from pathlib import Path
 
 from kvproof.harness.cases import SKIPPED, Outcome
-from kvproof.harness.executor import Executor
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
-from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.profile import Profile
 from kvproof.harness.results import Finding, Result, Subject
-from kvproof.harness.selfcheck import self_check
+from kvproof.harness.selfcheck import watched_self_check
 from kvproof.harness.triage import (
     CONFIRMING_FACTOR,
     QUICK_SECONDS,
@@ -37,9 +35,7 @@ def replay(
     started = time.monotonic()
 
     def work(journal: Journal, send: Send) -> None:
-        profile = self_check(
-            Executor(target, Guard(patience, pulse=journal.pulse), journal), journal
-        )
+        profile = watched_self_check(target, journal, patience)
         send(profile)
         if not profile.lacks(case):
             send(run_guarded(target, case, min(QUICK_SECONDS, patience), journal=journal))

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import inf
-from typing import Literal
 
-from kvproof.harness.cases import Contract, Outcome
+from kvproof.harness.cases import Contract, Driver, Outcome
 from kvproof.harness.drivers.exhaustive import DEPTH_DEFAULT, Bounds, Exhaustive
 from kvproof.harness.drivers.scale import scale_cases
 from kvproof.harness.drivers.swarm import swarm
@@ -22,8 +21,6 @@ from kvproof.harness.selfcheck import self_check
 from kvproof.harness.triage import QUICK_SECONDS, fuel_for, is_hang
 from kvproof.harness.watchdog import Send
 from kvproof.reference.target import Target
-
-Driver = Literal["swarm", "hypothesis", "exhaustive"]
 
 _OPS_BEFORE_SCALE = 3000
 _OPS_BETWEEN_SCALE = 300
@@ -56,6 +53,7 @@ class Tally:
     breaches: Counter[tuple[str, str]] = field(default_factory=Counter)
     known: Counter[Known] = field(default_factory=Counter)
     bounds: list[Bounds] = field(default_factory=list)
+    scale_cases_left: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,15 +126,19 @@ class Worker:
         if self.search.driver == "hypothesis":
             from kvproof.harness.drivers.machines import machines
 
-            return self._with_scale(machines(executor, profile, self.seed), executor, profile)
-        return self._with_scale(swarm(executor, profile, self.seed), executor, profile)
+            drawn = machines(executor, profile, self.seed)
+        else:
+            drawn = swarm(executor, profile, self.seed)
+        return self._with_scale(drawn, executor, profile, tally)
 
     def _with_scale(
-        self, drawn: Iterator[Outcome], executor: Executor, profile: Profile
+        self, drawn: Iterator[Outcome], executor: Executor, profile: Profile, tally: Tally
     ) -> Iterator[Outcome]:
         """Scale cases are slow, so they wait until the small ones have had a first go."""
         wait = _OPS_BEFORE_SCALE
-        for case in list(scale_cases(profile))[self.job :: self.search.jobs]:
+        cases = scale_cases(profile)[self.job :: self.search.jobs]
+        tally.scale_cases_left = len(cases)
+        for case in cases:
             while wait > 0:
                 outcome = next(drawn)
                 wait -= max(outcome.executed, 1)
@@ -146,6 +148,7 @@ class Worker:
             guard.patience, guard.fuel = self.search.patience, None
             outcome = executor.run(case)
             guard.patience = quick
+            tally.scale_cases_left -= 1
             yield outcome
         yield from drawn
 

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from kvproof.harness.cases import Case, Contract
+from kvproof.harness.configs import first_config, first_sizes, with_every_option
 from kvproof.harness.declarations import check_declarations
 from kvproof.harness.errors import UsageError, Violation
 from kvproof.harness.executor import RUNS, Executor
+from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.ops import (
     Admit,
@@ -26,8 +28,8 @@ from kvproof.harness.profile import Profile
 from kvproof.harness.runs.cache import CacheRun
 from kvproof.harness.runs.calls import Calls, capabilities_of, methods_of
 from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
-from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Counters, Group
+from kvproof.reference.target import Rules, Target
+from kvproof.reference.vocabulary import Config, Counters
 
 _PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache, "scheduler": Scheduler}
 _MISTAKES = (
@@ -45,9 +47,8 @@ def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
     target = executor.target
     check_declarations(target)
     contracts = tuple(contract for contract in RUNS if getattr(target, contract))
-    groups = tuple(Group(kind, 64 if kind == "window" else 0) for kind in target.rules.layouts[0])
-    size = next((size for size in target.rules.block_sizes if size > 1), 1)
-    config = Config(size, 16 + target.rules.headroom_blocks, groups)
+    size = next((size for size in first_sizes(target.rules) if size > 1), 1)
+    config = with_every_option(first_config(target.rules, size, 16, window=64), target.rules)
     capabilities: dict[Contract, frozenset[str]] = {}
     for contract in contracts:
         if journal:
@@ -60,6 +61,10 @@ def self_check(executor: Executor, journal: Journal | None = None) -> Profile:
             _check_first_request(executor, config, journal)
         _check_simple_case(executor, contract, config)
     return Profile(contracts, target.rules, capabilities)
+
+
+def watched_self_check(target: Target, journal: Journal, patience: float) -> Profile:
+    return self_check(Executor(target, Guard(patience, pulse=journal.pulse), journal), journal)
 
 
 def _build(executor: Executor, factory: Callable[[Config], object], config: Config) -> object:

@@ -94,7 +94,7 @@ def machine_tests(
         is_known = partial(known.known, subject.name)
 
         if run == "scale":
-            if not (cases := list(scale_cases(profile))):
+            if not (cases := scale_cases(profile)):
                 pytest.skip("only the tree and cache contracts have scale cases")
             outcomes: Iterator[Outcome] = map(executor.run, cases)
         else:
@@ -110,10 +110,7 @@ def machine_tests(
                 if best and best.breach:
                     _fail(request, Finding(subject, best.case, best.breach, best.notes), loaded)
         if not reached["hits"]:
-            pytest.fail(
-                "inconclusive: no case reached a hit; give the machines more examples",
-                pytrace=False,
-            )
+            pytest.fail("inconclusive: no case reached a hit; raise `examples`", pytrace=False)
 
     return test
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from kvproof.harness.cases import Case, Outcome
+from kvproof.harness.configs import slots_in
 from kvproof.harness.executor import Executor
 from kvproof.harness.guard import Guard, ran_out_of_fuel
 from kvproof.harness.journal import Journal
@@ -23,8 +24,7 @@ CONFIRMING_FACTOR = 100
 
 def fuel_for(case: Case) -> int:
     """Return how many lines of Python one call may run. It grows with the case."""
-    config = case.config
-    size = (sum(config.capacities) + config.host_blocks + config.disk_blocks) * config.block_size
+    size = slots_in(case.config)
     for op in case.ops:
         tokens = getattr(getattr(op, "prompt", op), "tokens", ())
         size += 1 + len(tokens) * (op.times if isinstance(op, Repeat) else 1)
@@ -159,9 +159,8 @@ class Triage:
 
     def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
         found, wanted = outcome.breach, original.breach
-        return bool(found and wanted and found.property == wanted.property) and self._is_new(
-            outcome
-        )
+        is_alike = bool(found and wanted and found.property == wanted.property)
+        return is_alike and self._is_new(outcome)
 
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""

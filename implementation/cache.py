@@ -36,10 +36,10 @@ class KVCache(BlockManager):
     ) -> None:
         if len(layouts) != len(config.groups):
             raise MisuseError(f"{len(layouts)} layouts were given for {len(config.groups)} groups")
-        self.device = torch.device(device)
-        on_cuda = self.device.type == "cuda"
-        if not on_cuda and self.device.type != "cpu":
+        if torch.device(device).type not in ("cpu", "cuda"):
             raise MisuseError(f"the device must be 'cpu' or 'cuda', not {device!r}")
+        self.device = torch.empty(0, device=device).device  # A bare "cuda" differs by thread.
+        on_cuda = self.device.type == "cuda"
         pools: dict[tuple[int, Tier], Pool | DiskPool] = {}
         self._layers = []
         for index, (group, layout) in enumerate(zip(config.groups, layouts, strict=True)):
@@ -60,9 +60,10 @@ class KVCache(BlockManager):
         """Return the slots that this step writes, and order the step behind its blocks' copies."""
         with self._lock:
             slots = self.step_slots(requests, group)
-            for request in requests if self._transfers.is_busy(group) else ():
-                self._transfers.wait_for(group, self._running[request].tables[group].blocks_from(0))
-        return torch.from_numpy(np.frombuffer(slots, dtype=np.int64)).to(self.device)
+            tables = (self._running[request].tables[group].blocks_from(0) for request in requests)
+            self._transfers.before_step(group, tables)
+        tensor = torch.from_numpy(np.frombuffer(slots, dtype=np.int64))
+        return tensor.to(self.device, non_blocking=True)
 
     def block_table(self, requests: Sequence[Hashable], group: int = 0) -> torch.Tensor:
         """Return an attention group's blocks, one row per request, padded with `NO_SLOT`."""
@@ -76,7 +77,7 @@ class KVCache(BlockManager):
             padded = np.full((len(rows), max(map(len, rows), default=0)), NO_SLOT, dtype=np.int32)
             for target, row in zip(padded, rows, strict=True):
                 target[: len(row)] = row
-        return torch.from_numpy(padded).to(self.device)
+        return torch.from_numpy(padded).to(self.device, non_blocking=True)
 
     def layer(self, layer: int, group: int = 0) -> torch.Tensor:
         """Return one layer's storage for a kernel of your own: a view of `(slots, *shape)`."""

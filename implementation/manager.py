@@ -2,6 +2,7 @@
 
 import threading
 from array import array
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from sys import maxsize
@@ -72,7 +73,7 @@ class BlockManager:
             raise MisuseError("set Config.events and pass a listener, or do neither")
         self.config = config
         self._listener = listener
-        self._store = Store(config, _mover, listener and self._notify)
+        self._store = Store(config, _mover, None if listener is None else self._notify)
         self._admission = Admission(self._store, config)
         self._running = Roster()
         announcer = self._store.announcer
@@ -218,10 +219,10 @@ class BlockManager:
         with self._lock:
             return {f"{pool.tier}:{pool.index}": pool.counters() for pool in self._store.allocators}
 
-    def statistics(self) -> dict[str, int]:
+    def statistics(self) -> Counter[str]:
         """Return totals of evictions and moves, and the tree's present size. It walks the tree."""
         with self._lock:
-            return {**self._store.statistics, **inspection.count_nodes(self._store.tree)}
+            return Counter({**self._store.statistics, **inspection.count_nodes(self._store.tree)})
 
     def audit(self) -> list[str]:
         """Check the whole structure against itself, and describe each flaw."""

@@ -47,6 +47,9 @@ class Pool:
     def copy_from(self, source: "Pool", sources: Sequence[int], targets: Sequence[int]) -> None:
         size = self.block_bytes
         on_cpu = self._tensor.is_cpu and source._tensor.is_cpu
+        for tensor in (self._tensor, source._tensor):
+            if tensor.is_cuda:  # If the cache is dropped, its memory must outlast the copy.
+                tensor.record_stream(torch.cuda.current_stream(tensor.device))
         for read, write, count in _stretches(sources, targets):
             read_at = slice(read * size, (read + count) * size)
             write_at = slice(write * size, (write + count) * size)

@@ -1,7 +1,7 @@
 """Where copies run: on CUDA streams, or on the CPU with the same freedom to be late."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol, cast
 
 import torch
 
@@ -11,9 +11,6 @@ class Completion(Protocol):
 
     def query(self) -> bool:
         """Say whether the copy has finished."""
-
-    def wait(self) -> None:
-        """Make later compute wait for the copy."""
 
     def synchronize(self) -> None:
         """Make the caller wait for the copy."""
@@ -25,6 +22,12 @@ class CopyQueue(Protocol):
     ) -> Completion:
         """Run `copy` behind the compute issued so far and behind `after`, in no other order."""
 
+    def compute_after(self, copies: Iterable[Completion]) -> None:
+        """Note that the caller is about to compute, and make that wait for these copies."""
+
+    def finish_compute(self) -> None:
+        """Make the caller wait for the compute issued so far."""
+
 
 class CudaQueue:
     """One stream for each route, so that offloads, onboards and compute all overlap."""
@@ -32,6 +35,8 @@ class CudaQueue:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._streams: dict[str, torch.cuda.Stream] = {}
+        # A copy may be ordered by any thread, whose own stream is not the one that computes.
+        self._computing = {torch.cuda.current_stream(device)}
 
     def start(
         self, route: str, copy: Callable[[], None], after: Sequence[Completion]
@@ -39,13 +44,24 @@ class CudaQueue:
         if route not in self._streams:
             self._streams[route] = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
         stream = self._streams[route]
-        stream.wait_stream(torch.cuda.current_stream(self._device))
+        for computing in self._computing:
+            stream.wait_stream(computing)
+        for earlier in after:
+            stream.wait_event(cast(torch.cuda.Event, earlier))
         with torch.cuda.stream(stream):
-            for earlier in after:
-                earlier.wait()
             copy()
         event: Completion = stream.record_event()
         return event
+
+    def compute_after(self, copies: Iterable[Completion]) -> None:
+        stream = torch.cuda.current_stream(self._device)
+        self._computing.add(stream)
+        for copy in copies:
+            stream.wait_event(cast(torch.cuda.Event, copy))
+
+    def finish_compute(self) -> None:
+        for stream in self._computing:
+            stream.synchronize()
 
 
 class LateCopy:
@@ -70,8 +86,6 @@ class LateCopy:
                 top._copy()
                 top._copy = None
 
-    wait = synchronize
-
 
 class CpuQueue:
     """Copies run at once. With `late`, each stays in flight until it is awaited or delivered."""
@@ -89,6 +103,13 @@ class CpuQueue:
         else:
             started.synchronize()
         return started
+
+    def compute_after(self, copies: Iterable[Completion]) -> None:
+        for copy in copies:
+            copy.synchronize()
+
+    def finish_compute(self) -> None:
+        """On the CPU, compute has finished when its call returns."""
 
     def deliver(self, index: int) -> bool:
         unfinished = self._unfinished()

@@ -38,16 +38,16 @@ class Transfers:
         # The disk is synchronous: whether a read is a hit depends on its checksum.
         for completion in after:
             completion.synchronize()
+        if "device" in (source, target):
+            self._queue.finish_compute()
         for read, write in zip(sources, targets, strict=True):
             writer.write_block(write, reader.read_block(read))
 
-    def is_busy(self, group: int) -> bool:
-        return bool(self._in_flight[group, "device"])
-
-    def wait_for(self, group: int, blocks: Collection[int]) -> None:
+    def before_step(self, group: int, tables: Iterable[Collection[int]]) -> None:
         """Make compute wait for the copies that read or write these device blocks."""
-        for completion in self._touching(group, "device", blocks):
-            completion.wait()
+        busy = tables if self._in_flight[group, "device"] else ()
+        copies = [copy for blocks in busy for copy in self._touching(group, "device", blocks)]
+        self._queue.compute_after(copies)
 
     def close(self) -> None:
         for uses in self._in_flight.values():
@@ -58,7 +58,7 @@ class Transfers:
                 pool.file.close()
         self.pools.clear()
 
-    def _touching(self, group: int, tier: Tier, blocks: Iterable[int]) -> list[Completion]:
+    def _touching(self, group: int, tier: Tier, blocks: Collection[int]) -> list[Completion]:
         uses = self._in_flight[group, tier]
         uses[:] = [use for use in uses if not use.completion.query()]
         return [use.completion for use in uses if not use.blocks.isdisjoint(blocks)]

@@ -38,7 +38,7 @@ class Rules:
     # What it promises.
     exact: bool = False  # With one full group on one tier, it does just what the spec does.
     copies_inputs: bool = False
-    hit_margin: int = 1  # A hit stops this many tokens short of the prompt's end.
+    hit_margin: int = 1  # A hit may stop this many tokens short of the prompt's end.
     publishes_at: Literal["commit", "release"] = "commit"
     evicts_early: bool = False  # It may evict while empty blocks remain, so it owes no hit.
     keeps_windows: bool = False  # Blocks that slid out of a window stay reusable.

@@ -15,6 +15,7 @@ from kvproof.implementation.pools import Layout
 from kvproof.implementation.queues import CopyQueue, CpuQueue
 from kvproof.implementation.tree import Node, RadixTree
 from kvproof.reference.vocabulary import (
+    NO_SLOT,
     Config,
     Counters,
     Entry,
@@ -104,6 +105,10 @@ class BuiltinCache:
         self.cache.truncate(request, length)
 
     def slots(self, request: str, group: int) -> Sequence[int]:
+        size, kind = self.cache.config.block_size, self.cache.config.groups[group].kind
+        if size == 3 and kind != "state":  # Kernels read the block table, so it is checked too.
+            (row,) = self.cache.block_table([request], group).tolist()
+            return [NO_SLOT if b == NO_SLOT else b * size + i for b in row for i in range(size)]
         return self.cache.slots(request, group)  # type: ignore[return-value]
 
     def commit(self, request: str) -> None:

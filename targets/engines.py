@@ -47,8 +47,7 @@ class Engine:
         except Exception as error:
             raise UsageError(
                 f"the installed {self.title} cannot be used: {type(error).__name__}: {error}."
-                " Its interface may"
-                f" have moved, or it may lack a dependency. {self.advice()}"
+                f" Its interface may have moved, or it may lack a dependency. {self.advice()}"
             ) from error
         finally:
             logging.disable(logging.NOTSET)

@@ -72,7 +72,7 @@ class Promises:
 
     def check_hit(self, reader: Reader, hit: int, owed: int) -> None:
         length = len(reader.prefixes)
-        if not 0 <= hit <= length - self._rules.hit_margin:
+        if not 0 <= hit <= length - min(self._rules.hit_margin, 1):
             why = "a refusal is None" if hit < 0 else "that leaves none to compute"
             message = f"{reader.name} reuses {hit} of its {length} tokens, but {why}"
             raise Violation("matches-spec", "hit out of range", message)

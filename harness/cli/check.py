@@ -46,11 +46,8 @@ def run(arguments: Namespace) -> Verdict:
     apply_settings(
         arguments, [*names, "target", "driver", "seed", "patience", "out", "baseline", "junit"]
     )
-    search, baseline, out = (
-        _search(arguments),
-        load_baseline(arguments),
-        arguments.out or OUT_DEFAULT,
-    )
+    search, baseline = _search(arguments), load_baseline(arguments)
+    out = arguments.out or OUT_DEFAULT
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: --out must be a folder")
     target, subject = load(arguments.target or "builtin", arguments)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from kvproof.harness.cases import Breach, Case, Outcome, Verdict
 from kvproof.harness.cli.loading import load
 from kvproof.harness.drivers.swarm import swarm
+from kvproof.harness.errors import UsageError
 from kvproof.harness.executor import Executor
 from kvproof.harness.files.case_file import case_paths, read_case, save_finding
 from kvproof.harness.guard import PATIENCE_SECONDS, Guard
@@ -45,6 +46,9 @@ def run(arguments: Namespace) -> Verdict:
         def can_run(case: Case) -> bool:
             return not any(profile.lacks(case) for profile in profiles)
 
+        for case in given:
+            if lacking := [need for profile in profiles for need in profile.lacks(case)]:
+                raise UsageError(f"a case needs what a target lacks: {', '.join(lacking)}")
         compared = 0
         outcomes = swarm(pair[0], profiles[0], str(arguments.seed))
         for case in filter(can_run, given or _drawn(outcomes, can_run, arguments.ops)):

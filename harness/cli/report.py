@@ -13,7 +13,7 @@ from kvproof.harness.journal import Journal
 from kvproof.harness.output.html_report import report_page
 from kvproof.harness.output.narration import describe_config, describe_steps
 from kvproof.harness.output.quoting import printable
-from kvproof.harness.selfcheck import self_check
+from kvproof.harness.selfcheck import watched_self_check
 from kvproof.harness.triage import CONFIRMING_FACTOR, run_isolated
 from kvproof.harness.views import View, view_of
 from kvproof.harness.watchdog import Send, messages_from
@@ -24,7 +24,7 @@ _STEPS_MAX = 1000
 
 def _require_capabilities(target: Target, case: Case, arguments: Namespace) -> None:
     def work(journal: Journal, send: Send) -> None:
-        send(self_check(Executor(target, Guard(pulse=journal.pulse), journal), journal).lacks(case))
+        send(watched_self_check(target, journal, PATIENCE_SECONDS).lacks(case))
 
     for lacking in messages_from(work, PATIENCE_SECONDS):
         if isinstance(lacking, list) and lacking:

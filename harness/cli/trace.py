@@ -18,14 +18,14 @@ from tqdm import tqdm
 from kvproof.harness.cases import Breach, Verdict
 from kvproof.harness.cli.loading import load
 from kvproof.harness.cli.reporting import text_stream
+from kvproof.harness.configs import with_every_option
 from kvproof.harness.errors import UsageError, Violation
-from kvproof.harness.executor import Executor
 from kvproof.harness.files.settings import read_settings
 from kvproof.harness.guard import Guard
 from kvproof.harness.journal import Journal
 from kvproof.harness.output.quoting import counted, printable
 from kvproof.harness.output.terminal import header
-from kvproof.harness.selfcheck import self_check
+from kvproof.harness.selfcheck import watched_self_check
 from kvproof.harness.trace.plot import check_can_plot, plot
 from kvproof.harness.trace.requests import TraceReader
 from kvproof.harness.trace.serving import Server, Totals
@@ -65,12 +65,15 @@ def _config(name: str, target: Target, capacity: int, arguments: Namespace) -> C
             raise UsageError(f"--{tier}-tokens {count} is less than one block of {size}")
         if count and tier not in ("capacity", *target.rules.lower_tiers):
             raise UsageError(f"--{tier}-tokens: {name} has no {tier} tier")
-    return Config(
+    if target.rules.extra_blocks is None:
+        raise UsageError(f"a trace needs slots that index a pool, and those of {name} do not")
+    config = Config(
         size,
         capacity // size,
         host_blocks=tokens["host"] // size,
         disk_blocks=tokens["disk"] // size,
     )
+    return with_every_option(config, target.rules)
 
 
 def _replay(
@@ -89,7 +92,7 @@ def _replay(
                 of_limit = totals.requests / arguments.limit if arguments.limit else 0
                 send((totals, max(file.tell() / size if size else 0, of_limit)))
 
-        self_check(Executor(target, Guard(pulse=journal.pulse), journal), journal)
+        watched_self_check(target, journal, _PATIENCE_SECONDS)
         journal.begin("cache", config)
         with (
             open(descriptor, "rb", closefd=False) as file,

@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from kvproof.harness.cases import Contract
+from kvproof.harness.configs import block_sizes
 from kvproof.harness.ops import MediaData, PromptData, ScopeData
 from kvproof.harness.profile import Profile
 from kvproof.reference.vocabulary import Config, Group, GroupKind
@@ -40,7 +41,7 @@ def draw_config(choose: Choose, profile: Profile, contract: Contract) -> Config:
     if contract == "tree":
         return Config(pick(choose, rules.block_sizes), 1)
     layout = pick(choose, rules.layouts) if choose(3) else rules.layouts[0]
-    size = pick(choose, profile.block_sizes(layout))
+    size = pick(choose, block_sizes(rules, layout))
     has_tiers = sometimes(choose, rules.lower_tiers)
     lower = {tier: pick(choose, (2, 4, 8, 0)) for tier in rules.lower_tiers if has_tiers}
     # Most pools are small enough to evict. The large one is where hits are owed.

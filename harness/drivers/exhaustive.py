@@ -6,17 +6,18 @@ spec does not predict exactly shows too little for that, so none of its states a
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from kvproof.harness import ops
 from kvproof.harness.cases import SKIPPED, Case, Contract, Outcome
+from kvproof.harness.configs import first_config, first_sizes
 from kvproof.harness.executor import Execution, Executor, Run
 from kvproof.harness.ops import Op, PromptData, ScopeData
 from kvproof.harness.profile import Profile
 from kvproof.harness.runs.cache import CacheRun
 from kvproof.harness.runs.tree import TreeRun
-from kvproof.reference.vocabulary import Branches, Config, Group
+from kvproof.reference.vocabulary import Branches, Config
 
 DEPTH_DEFAULT = 3
 
@@ -61,9 +62,8 @@ def _tree_space(profile: Profile) -> tuple[Config, list[Op], str]:
 
 def _cache_space(profile: Profile) -> tuple[Config, list[Op], str]:
     rules = profile.rules
-    size = 2 if 2 in rules.block_sizes else min(rules.block_sizes)
-    groups = tuple(Group(kind, 2 if kind == "window" else 0) for kind in rules.layouts[0])
-    config = Config(size, 4 + rules.headroom_blocks, groups, partial_reuse=rules.partial_reuse)
+    size = 2 if 2 in first_sizes(rules) else min(first_sizes(rules))
+    config = replace(first_config(rules, size, 4, window=2), partial_reuse=rules.partial_reuse)
     paths = [(1,), *(path + tail for path in _paths(2, size) for tail in ((), (1,)))]
     alphabet: list[Op] = [ops.Step(), ops.Clear()]
     for name, other in ("AB", "BA"):

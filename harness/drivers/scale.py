@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from kvproof.harness.cases import Case
+from kvproof.harness.configs import first_config, first_sizes
 from kvproof.harness.drivers.draws import TOKEN_EDGES
 from kvproof.harness.guard import RECURSION_LIMIT
 from kvproof.harness.ops import Admit, Attach, Clear, Match, Op, PromptData, Release, Remove, Repeat
 from kvproof.harness.profile import Profile
-from kvproof.reference.vocabulary import Config, Group
+from kvproof.reference.vocabulary import Config
 
 DEPTH = RECURSION_LIMIT + 200
 WIDTH = 600
@@ -15,11 +16,9 @@ CHURN = 1200
 LENGTH = 2**16 + 64
 
 
-def scale_cases(profile: Profile) -> Iterator[Case]:
-    if "tree" in profile.contracts:
-        yield from _tree_cases(profile)
-    if "cache" in profile.contracts:
-        yield from _cache_cases(profile)
+def scale_cases(profile: Profile) -> list[Case]:
+    cases = (*_tree_cases(profile), *_cache_cases(profile))
+    return [case for case in cases if not profile.lacks(case)]
 
 
 def _edge_prompts(profile: Profile, size: int) -> list[PromptData]:
@@ -44,11 +43,10 @@ def _tree_cases(profile: Profile) -> Iterator[Case]:
 
 def _cache_cases(profile: Profile) -> Iterator[Case]:
     rules = profile.rules
-    small, large = min(rules.block_sizes), max(rules.block_sizes)
-    groups = tuple(Group(kind, 2 * large if kind == "window" else 0) for kind in rules.layouts[0])
+    small, large = min(first_sizes(rules)), max(first_sizes(rules))
 
     def case(size: int, blocks: int, *ops: Op) -> Case:
-        return Case("cache", Config(size, blocks + rules.headroom_blocks, groups), ops)
+        return Case("cache", first_config(rules, size, blocks, window=2 * large), ops)
 
     edges = [op for p in _edge_prompts(profile, small) for op in (Admit("A", p), Release("A"))]
     yield case(small, 40, *edges)

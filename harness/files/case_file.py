@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kvproof.harness.cases import Breach, Case, Contract
+from kvproof.harness.configs import slots_in
 from kvproof.harness.errors import UsageError
 from kvproof.harness.files.reading import check_format, convert, parse_json, read_text
 from kvproof.harness.files.writing import write_atomically
@@ -35,11 +36,7 @@ class CaseFile(Struct, frozen=True, kw_only=True):
     finding: Breach | None = None
 
     def __post_init__(self) -> None:
-        config = self.config
-        blocks = sum(config.capacities) + (config.host_blocks + config.disk_blocks) * len(
-            config.groups
-        )
-        if blocks * config.block_size > SLOTS_MAX or len(config.groups) > GROUPS_MAX:
+        if slots_in(self.config) > SLOTS_MAX or len(self.config.groups) > GROUPS_MAX:
             raise ValueError(
                 f"at config: more than the limit of {SLOTS_MAX:,} slots or {GROUPS_MAX} groups"
             )
@@ -57,9 +54,8 @@ class CaseFile(Struct, frozen=True, kw_only=True):
             if key == "ops" and value:
                 shown = "[\n" + ",\n".join(f"    {json.dumps(op)}" for op in value) + "\n  ]"
             else:
-                shown = json.dumps(value, indent=2 if key == "finding" else None).replace(
-                    "\n", "\n  "
-                )
+                indent = 2 if key == "finding" else None
+                shown = json.dumps(value, indent=indent).replace("\n", "\n  ")
             lines.append(f'  "{key}": {shown}')
         return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -74,8 +74,8 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def parse_json(text: str, source: object, first_line: int = 1) -> Any:
-    check_nesting(text, source, first_line)
+def parse_json(text: str, source: object) -> Any:
+    check_nesting(text, source, first_line=1)
     try:
         return json.loads(text, object_pairs_hook=unique_keys)
     except json.JSONDecodeError as error:
@@ -85,9 +85,7 @@ def parse_json(text: str, source: object, first_line: int = 1) -> Any:
             if is_cut
             else f"not valid JSON: {error.msg}"
         )
-        raise UsageError(
-            f"{source}: line {first_line + error.lineno - 1}, column {error.colno}: {cause}"
-        ) from None
+        raise UsageError(f"{source}: line {error.lineno}, column {error.colno}: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{source}: in the value that starts on line {first_line}: {error}"

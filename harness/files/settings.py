@@ -2,11 +2,12 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from kvproof.harness.cases import Driver
 from kvproof.harness.errors import UsageError
 from kvproof.harness.files.reading import convert, read_toml
 
@@ -16,7 +17,7 @@ Name = Annotated[str, Meta(min_length=1)]
 
 class Settings(Struct, frozen=True):
     target: Name | None = None
-    driver: Literal["swarm", "hypothesis", "exhaustive"] | None = None
+    driver: Driver | None = None
     seconds: Seconds | None = None
     ops: Annotated[int, Meta(ge=1)] | None = None
     seed: Annotated[int, Meta(ge=0)] | None = None

@@ -51,21 +51,19 @@ def summary_lines(result: Result) -> list[str]:
     for bounds in result.bounds:
         extent = "every sequence" if bounds.complete else "cut short, of the sequences"
         lines.append(
-            f"bounded: {bounds.contract},"
-            f" {extent} of up to {bounds.depth} ops ({bounds.description}):"
-            f" {bounds.states:,} distinct states"
+            f"bounded: {bounds.contract}, {extent} of up to {bounds.depth} ops"
+            f" ({bounds.description}): {bounds.states:,} distinct states"
         )
     lines += [
         f"known: {k.property}, {k.signature}, in {counted(count, 'case')}: {k.reason}"
         for k, count in result.known.items()
     ]
     lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
-    found = len(result.findings)
+    noun = "new finding" if result.known else "finding"
+    found = counted(len(result.findings), noun) if result.findings else f"no {noun}s"
+    effort = f"{counted(result.ops, 'op')} in {counted(result.cases, 'case')}"
     lines.append(
-        f"{result.verdict.upper()}:"
-        f" {found or 'no'} {'new ' * bool(result.known)}finding{'s' * (found != 1)} on"
-        f" {result.target},"
-        f" after {counted(result.ops, 'op')} in {counted(result.cases, 'case')}"
-        f" and {result.search_seconds:.1f} s"
+        f"{result.verdict.upper()}: {found} on {result.target},"
+        f" after {effort} and {result.search_seconds:.1f} s"
     )
     return [printable(line) for line in lines]

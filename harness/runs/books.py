@@ -5,11 +5,12 @@ from collections import Counter
 from kvproof.harness.checks import accounting
 from kvproof.harness.checks.exactness import check_result, check_snapshot
 from kvproof.harness.checks.router import Router
+from kvproof.harness.configs import slots_in
 from kvproof.harness.ops import PromptData, ScopeData
 from kvproof.harness.runs.calls import Calls
 from kvproof.harness.runs.stepping import Stepper
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import Config, Entry, Event, Link
 
 _REQUESTS_TO_SEE_GROWTH = 200
 _NO_SCOPE = ScopeData()
@@ -41,9 +42,9 @@ class Books:
             )
         if self._router:
             faults = calls.failpoints.count
-            entries = calls.listing("entries")
+            entries = calls.items("entries", Entry)
             self._reached["events"] += self._router.replay(
-                calls.listing("take_events"), self._stepper.sequences
+                calls.items("take_events", Event), self._stepper.sequences
             )
             if calls.failpoints.count == faults:  # A listener that is still down has missed some.
                 self._router.check(entries)
@@ -61,17 +62,15 @@ class Books:
             running = [request for request in self._stepper.live.values() if not request.suspended]
             for request in running:
                 self._stepper.locate(request)
-            accounting.check_links(calls.listing("links"), running, self._config.block_size)
+            accounting.check_links(calls.items("links", Link), running, self._config.block_size)
 
     def check_idle(self) -> None:
         self.check_structure()
         if len(self._stepper.sequences) >= _REQUESTS_TO_SEE_GROWTH:
             config, calls = self._config, self._calls
-            lower = (config.host_blocks + config.disk_blocks) * len(config.groups)
-            tokens = (sum(config.capacities) + lower) * config.block_size
             fresh = accounting.count_references(calls.build())
             growth = accounting.count_references(calls.cache) - fresh
-            accounting.check_growth(growth, self._rules.references_per_token * tokens)
+            accounting.check_growth(growth, self._rules.references_per_token * slots_in(config))
 
     def shut_down(self) -> None:
         self._calls.call("shutdown")

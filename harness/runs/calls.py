@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 from kvproof.harness.checks.exactness import check_result
 from kvproof.harness.errors import UsageError, Violation
@@ -81,15 +81,25 @@ class Calls:
         slots = self.listing("slots", request, group)[:length]
         if slots and type(slots[-1]) is not int:
             slots = [_as_int("slots", slot, "integers") for slot in slots]
-        if slots and max(slots) >= self._slot_ends[group]:
-            raise Violation(
-                "right-kv",
-                "slot outside the pool",
-                f"{request} has slot {max(slots)}, but the pool's end at"
-                f" {self._slot_ends[group] - 1}; if it has more blocks than the config gives, such"
-                " as a null block, declare Rules(extra_blocks=...)",
-            )
+        self.check_in_pool(request, group, max(slots, default=0))
         return slots + [-1] * (length - len(slots))
+
+    def check_in_pool(self, request: str, group: int, slot: int) -> None:
+        if slot >= self._slot_ends[group]:
+            message = (
+                f"{request} has slot {slot}, but the pool's last is {self._slot_ends[group] - 1};"
+                " if it has more blocks than the config gives, declare Rules(extra_blocks=...)"
+            )
+            raise Violation("right-kv", "slot outside the pool", message)
+
+    def items(self, name: str, kind: Any) -> list[Any]:
+        """Like `listing`, for items that must be of one of the vocabulary's types."""
+        items = self.listing(name)
+        for item in items:
+            if not isinstance(item, kind):
+                names = (each.__name__ for each in get_args(kind) or [kind])
+                raise _wrong_type(name, f"items of kvproof.{' or '.join(names)}", item)
+        return items
 
     def admit(self, request: str, data: PromptData, budget: int) -> int | None:
         prompt = data.build()

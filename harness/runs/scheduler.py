@@ -29,6 +29,11 @@ class Job:
     symbols: Symbols  # The prompt, then all that it will generate.
     reader: Reader | None = None  # While it runs.
     generated: int = 0  # The furthest position that it has sampled.
+    may_end_early: bool = False  # An engine may give up on a request whose load failed.
+
+    def is_done(self) -> bool:
+        stops = STOP_TOKEN in self.symbols[len(self.prompt.tokens) : self.generated + 1]
+        return stops or self.generated >= len(self.symbols) - 1
 
     def token(self, position: int) -> int:
         symbol = self.symbols[position] if position < len(self.symbols) else 1
@@ -162,7 +167,11 @@ class SchedulerRun:
         """Complete steps until the engine's loop would look at its input again."""
         while len(self._in_flight) > (self._overlaps and not completely):
             for name in self.calls.listing("complete", self._in_flight.popleft()):
-                self.reached["finished"] += self.live.pop(name, None) is not None
+                job = self.live.pop(name, None)
+                if job and not job.is_done() and not job.may_end_early:
+                    message = f"{name} is reported as ended before it has generated its output"
+                    raise Violation("progress", "a request is dropped", message)
+                self.reached["finished"] += job is not None
 
     def _step(self, accepted: int) -> str:
         self._settle()
@@ -172,6 +181,9 @@ class SchedulerRun:
             raise UsageError(
                 f"the adapter's schedule gave {plan!r:.80}, but it must return a kvproof.Plan"
             )
+        names = {*plan.preempted, *(work.request for work in (*plan.work, *plan.loads))}
+        for name in names - self.submitted.keys():
+            raise UsageError(f"the adapter's plan names {name!r}, which was never submitted")
         self._overlaps = plan.overlaps
         for name in plan.preempted:
             self.submitted[name].reader = None
@@ -221,6 +233,8 @@ class SchedulerRun:
         reader.prefixes = fingerprints.after(fingerprints.root(job.prompt.scope.build()), symbols)
         reader.start, reader.end, reader.drafts = start, end, work.drafts
         reader.slots = [[*slots[:end], *[NO_SLOT] * (end - len(slots))] for slots in work.slots]
+        for group, slots in enumerate(reader.slots):
+            self.calls.check_in_pool(reader.name, group, max(slots, default=0))
 
     def _sample(self, work: Work, accepted: int) -> list[int]:
         job = self.submitted[work.request]
@@ -242,6 +256,7 @@ class SchedulerRun:
 
     def _finish_load(self, name: str, succeeded: bool) -> None:
         work, _ = self.loads.pop(name)
+        self.submitted[name].may_end_early |= not succeeded
         reader = Reader(name, [])
         self._place(reader, self.submitted[name], work, work.start or 0)
         self.model.load(reader, self._bystanders(), succeeded)

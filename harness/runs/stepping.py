@@ -9,7 +9,7 @@ from kvproof.harness.checks.promises import Promises, Span
 from kvproof.harness.ops import PromptData
 from kvproof.harness.runs.calls import Calls
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import Config, Copy
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -44,9 +44,8 @@ class Stepper:
         self._config = config
         self._reached = reached
         self._faults_seen = 0
-        self._aligns_chunks = rules.aligns_state_chunks and any(
-            g.kind == "state" for g in config.groups
-        )
+        has_states = any(group.kind == "state" for group in config.groups)
+        self._aligns_chunks = rules.aligns_state_chunks and has_states
 
     def admit(self, name: str, prompt: PromptData, budget: int | None) -> int | None:
         fingerprints, length = self.model.fingerprints, len(prompt.tokens)
@@ -106,7 +105,7 @@ class Stepper:
         if self._memory is None:
             self._check_slot_mapping()
         elif "copies" in self._calls.has:
-            self._memory.apply(self._calls.listing("take_copies"))
+            self._memory.apply(self._calls.items("take_copies", Copy))
         self.model.step(batch, others, check)
         for request in batch:
             self.promises.computed(request)

@@ -54,16 +54,17 @@ def fingerprints_of(tokens: Tokens) -> Array:
 
 
 class _ArrayMemory:
-    """Storage for a target with no tensors. Slots may start above 0, so it has room to spare."""
+    """Storage for a target with no tensors."""
 
-    def __init__(self, config: Config, hits: Counter[str]) -> None:
+    def __init__(self, config: Config, extra_blocks: int, hits: Counter[str]) -> None:
         blocks = {
             "device": config.num_blocks,
             "host": config.host_blocks,
             "disk": config.disk_blocks,
         }
         self._tiers = {
-            tier: np.zeros((n + 64) * config.block_size, np.int64) for tier, n in blocks.items()
+            tier: np.zeros((n + extra_blocks) * config.block_size, np.int64)
+            for tier, n in blocks.items()
         }
         self._hits = hits
 
@@ -92,18 +93,25 @@ class Server:
     ) -> None:
         assert target.cache is not None
         self.totals = totals
-        self._calls = Calls(target.cache, Rules(), config, guard)
+        extra_blocks = target.rules.extra_blocks or 0
+        try:
+            self._calls = Calls(target.cache, Rules(extra_blocks=extra_blocks), config, guard)
+        except Violation as violation:
+            raise UsageError(
+                f"with --block-size {config.block_size}, {violation.message}"
+            ) from None
         self._has_tensors = "tensors" in self._calls.has
         self._memory: Any = (
             self._calls.cache
             if self._has_tensors
-            else _ArrayMemory(config, self.totals.hit_tokens_by_tier)
+            else _ArrayMemory(config, extra_blocks, self.totals.hit_tokens_by_tier)
         )
         self._guard = guard
         self._rules = target.rules
         self._config = config
         self._decode = decode
         self._concurrency = concurrency
+        self._read = 0
         self._running: list[_Job] = []
         self._waiting: deque[_Job] = deque()
 
@@ -132,18 +140,19 @@ class Server:
     def _peek(self, requests: Iterator[TraceRequest]) -> _Job | None:
         config = self._config
         while not self._waiting and (request := next(requests, None)):
-            tokens, name = request.tokens, f"line {request.line}"
+            self._read += 1
+            tokens, name = request.tokens, f"request {self._read} on line {request.line}"
             if self._decode:
                 if request.output_length is None:
                     raise UsageError(
                         f"--decode needs an output_length, and {name} of the trace has none"
                     )
                 computed = max(request.output_length - 1, 0)  # The last token is never fed back.
-                tokens = np.concatenate([tokens, expand([-request.line], computed, computed)])
-            if (
-                blocks_needed(len(tokens), config.block_size) + self._rules.headroom_blocks
-                > config.num_blocks
-            ):
+                tokens = np.concatenate([tokens, expand([-self._read], computed, computed)])
+            if tokens.max() > self._rules.token_max:
+                raise UsageError(f"{name} has a token id above the target's Rules.token_max")
+            usable = config.num_blocks - self._rules.headroom_blocks
+            if blocks_needed(len(tokens), config.block_size) > usable:
                 self.totals.too_long += 1
             else:
                 self._waiting.append(
@@ -206,7 +215,9 @@ class Server:
             slots = np.asarray(self._calls.call("slot_mapping", [job.name for job in batch], 0))
         else:
             slots = np.concatenate([tables[job][job.computed :] for job in batch])
-            for copy in self._calls.listing("take_copies") if "copies" in self._calls.has else ():
+            for copy in (
+                self._calls.items("take_copies", Copy) if "copies" in self._calls.has else ()
+            ):
                 self._memory.apply(copy)
         values = np.concatenate([job.prints[job.computed : job.known] for job in batch])
         self._guard.call("write", self._memory.write, 0, slots, values)
@@ -216,9 +227,8 @@ class Server:
     def _slots(self, job: _Job, length: int) -> Array:
         slots = np.asarray(self._calls.call("slots", job.name, 0), dtype=np.int64)[:length]
         if len(slots) < length or slots.min() < 0:
-            raise Violation(
-                "right-kv", "no slot", f"the request on {job.name} has a position with no slot"
-            )
+            raise Violation("right-kv", "no slot", f"{job.name} has a position with no slot")
+        self._calls.check_in_pool(job.name, 0, int(slots.max()))
         return slots
 
     def _check(self, job: _Job, slots: Array) -> None:
@@ -229,7 +239,7 @@ class Server:
         if wrong.any():
             position = int(wrong.argmax())
             message = (
-                f"the request on {job.name} reads slot {slots[position]} for position {position},"
+                f"{job.name} reads slot {slots[position]} for position {position},"
                 " but it holds other KV"
             )
             raise Violation("right-kv", "trace", message)

@@ -36,7 +36,9 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         layouts=release.LAYOUTS,
         options=OPTIONS_DRAWN,
         must_reach=(
+            "busy_clears",
             "chunked_prefills",
+            "preemptions",
             "priority_preemptions",
             "overlapped_steps",
             "accepted_drafts",
@@ -45,6 +47,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
             "state_hits",
         ),
         shared_pool=True,
+        extra_blocks=1,  # The null block.
         keeps_slots=True,
     )
     return Target(scheduler=VllmScheduler, rules=rules, versions={"vLLM": number})

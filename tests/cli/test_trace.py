@@ -95,3 +95,11 @@ def test_an_impossible_setup_exits_2(trace, arguments, message):
     done = trace(*arguments)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_requests_on_one_line_are_distinct(cli):
+    requests = json.dumps([{"token_ids": [1, 2, 3], "output_length": 40}] * 3)
+    options = ("--decode", "--concurrency", 3, "--capacity-tokens", 64, "--json")
+    value = cli("trace", "-", "--target", "spec", *options, input=requests).value
+    assert (value["verdict"], value["output_tokens"]) == ("pass", 120)
+    assert value["preemptions"] > 0

@@ -35,10 +35,10 @@ def test_the_blocks_of_rejected_drafts_may_stay_held():
 def test_no_token_above_the_declared_maximum_is_drawn(search):
     class SmallVocabulary(SpecCache):
         def admit(self, request, prompt, budget):
-            assert max(prompt.tokens) <= 9_999
+            assert max(prompt.tokens) <= 255
             return super().admit(request, prompt, budget)
 
-    target = Target(cache=SmallVocabulary, rules=Rules(token_max=9_999))
+    target = Target(cache=SmallVocabulary, rules=Rules(token_max=255))
     assert search(target, ops=8000).findings == []
     assert search(replace(target, rules=Rules()), fail_fast=True).findings
 
@@ -67,3 +67,21 @@ def test_a_scheduler_may_move_the_slots_of_a_request_that_is_not_in_the_step():
 
     assert breach_with(Rules()) is None
     assert breach_with(Rules(keeps_slots=True)).property == "sole-writer"
+
+
+def test_a_hit_may_stop_further_short_of_the_end(search):
+    assert search(Target(cache=SpecCache, rules=Rules(hit_margin=2)), ops=1000).findings == []
+
+
+def test_every_config_has_every_option_and_a_block_past_the_headroom(search):
+    class Picky(SpecCache):
+        def __init__(self, config):
+            assert config.options["policy"] in ("lru", "lfu")
+            super().__init__(replace(config, num_blocks=config.num_blocks - 1))
+
+        def extend(self, request, tokens):
+            raise IndexError("the real bug")
+
+    rules = Rules(options={"policy": ("lru", "lfu")}, headroom_blocks=1)
+    (finding,) = search(Target(cache=Picky, rules=rules), fail_fast=True).findings
+    assert "the real bug" in finding.breach.message

@@ -46,3 +46,14 @@ def test_a_listener_that_failed_is_sent_everything_again(serve):
 def test_events_need_a_listener():
     with pytest.raises(MisuseError, match="listener"):
         BlockManager(Config(1, 4, events=True))
+
+
+def test_a_listener_that_is_empty_and_so_false_gets_its_events():
+    class Router(list):
+        __call__ = list.extend
+
+    router = Router()
+    manager = BlockManager(Config(1, 2, events=True), listener=router)
+    manager.admit("A", Prompt([1]))
+    manager.commit("A")
+    assert [event.tokens for event in router] == [(1,)]
