@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kvproof.harness.cases import Verdict
 from kvproof.harness.check import Check
-from kvproof.harness.cli.loading import load
-from kvproof.harness.cli.reporting import apply_settings, load_baseline, publish, text_stream
+from kvproof.harness.cli.loading import apply_settings, load, load_baseline
+from kvproof.harness.cli.reporting import publish, text_stream
 from kvproof.harness.errors import UsageError
 from kvproof.harness.guard import PATIENCE_SECONDS
 from kvproof.harness.output.terminal import Terminal, header

@@ -1,15 +1,17 @@
-"""Load the target that a command line asks for."""
+"""Load what a command line asks for: the target, the settings and the baseline."""
 
 import contextlib
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kvproof.harness.errors import UsageError
+from kvproof.harness.files.baseline import Baseline, read_baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.files.settings import read_settings
+from kvproof.harness.output.quoting import printable
 from kvproof.harness.registry import is_registered, load_target
 from kvproof.harness.results import Subject
 from kvproof.reference.target import Target
@@ -47,3 +49,21 @@ def name_for_case(saved: CaseFile, path: Path, given: str | None) -> str:
         f"{path}: at target: {saved.target!r} is not a registered target, and a file never"
         " chooses code to run; name the target yourself with --target"
     )
+
+
+def apply_settings(arguments: Namespace, names: Sequence[str]) -> None:
+    """Fill in what the command line left out."""
+    settings = read_settings(Path.cwd())
+    for name in names:
+        value = getattr(settings, name)
+        if getattr(arguments, name) is None and value is not None:
+            setattr(arguments, name, Path(value) if name in ("out", "baseline", "junit") else value)
+
+
+def load_baseline(arguments: Namespace) -> Baseline:
+    baseline = read_baseline(arguments.baseline)
+    for entry in baseline.entries:
+        if entry.has_expired():
+            notice = f"{entry.property}, {entry.signature} expired on {entry.expires}"
+            print(printable(f"{arguments.baseline}: {notice}"), file=sys.stderr)
+    return baseline

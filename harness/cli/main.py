@@ -11,7 +11,9 @@ import traceback
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
+from kvproof.harness.cases import Contract, Driver
 from kvproof.harness.errors import UsageError
 from kvproof.harness.output.quoting import printable
 
@@ -94,15 +96,11 @@ def build_parser() -> argparse.ArgumentParser:
         help="search this many ops, which makes a seeded run repeatable",
     )
     check.add_argument("--seed", type=_whole(0), metavar="N", help="default: a fresh one")
-    check.add_argument(
-        "--driver", choices=("swarm", "hypothesis", "exhaustive"), help="default: swarm"
-    )
+    check.add_argument("--driver", choices=get_args(Driver), help="default: swarm")
     check.add_argument(
         "--depth", type=_whole(1), metavar="N", help="ops in a sequence, for exhaustive (default 3)"
     )
-    check.add_argument(
-        "--contract", choices=("tree", "cache", "scheduler"), help="check only this one"
-    )
+    check.add_argument("--contract", choices=get_args(Contract), help="check only this one")
     check.add_argument(
         "--jobs", type=_whole(1, 1024), metavar="N", help="worker processes (default 1)"
     )

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from kvproof.harness.cases import Verdict
-from kvproof.harness.cli.loading import load, name_for_case
-from kvproof.harness.cli.reporting import apply_settings, load_baseline, publish, text_stream
+from kvproof.harness.cli.loading import apply_settings, load, load_baseline, name_for_case
+from kvproof.harness.cli.reporting import publish, text_stream
 from kvproof.harness.files.case_file import case_paths, read_case
 from kvproof.harness.guard import PATIENCE_SECONDS
 from kvproof.harness.output.quoting import printable

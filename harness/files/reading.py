@@ -87,9 +87,7 @@ def parse_json(text: str, source: object) -> Any:
         )
         raise UsageError(f"{source}: line {error.lineno}, column {error.colno}: {cause}") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{source}: in the value that starts on line {first_line}: {error}"
-        ) from None
+        raise UsageError(f"{source}: {error}") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kvproof import BlockManager, Cleared, Config, MisuseError, Removed, Scope, Stored
+from kvproof import BlockManager, Cleared, Config, MisuseError, Prompt, Removed, Scope, Stored
 
 
 def test_blocks_are_announced_as_stored_removed_and_cleared(serve):
