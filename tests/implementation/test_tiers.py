@@ -122,7 +122,7 @@ def test_resuming_from_a_damaged_disk_is_a_clear_error():
 
 @pytest.mark.parametrize(
     ("method", "without_wait"),
-    [("wait_for", lambda *_: None), ("_touching", lambda *_: [])],
+    [("before_step", lambda *_: None), ("_touching", lambda *_: [])],
     ids=["before a step", "anywhere"],
 )
 def test_a_missing_wait_is_found_with_no_gpu(search, monkeypatch, method, without_wait):

@@ -82,7 +82,7 @@ def test_every_link_leads_somewhere(page):
         linked = page.parent / (path or page.name)
         assert linked.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower().replace(".", ""), re.M)
             assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
