@@ -43,7 +43,8 @@ def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
 def expand(ids: list[int], tokens_per_id: int, length: int) -> Tokens:
     """Give each id the same pseudo-random tokens every time, from a vocabulary of 2**19."""
     seeds = mix(np.array([number % 2**64 for number in ids], dtype=np.uint64))
-    grid = seeds[:, None] + np.arange(min(tokens_per_id, length), dtype=np.uint64)
+    offsets = np.arange(min(tokens_per_id, length), dtype=np.uint64)
+    grid: NDArray[np.uint64] = np.add.outer(seeds, offsets)
     return (mix(grid.ravel()[:length]) >> np.uint64(45)).astype(np.uint32)
 
 
