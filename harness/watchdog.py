@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -54,6 +55,22 @@ def _mention_once(unraisable: "sys.UnraisableHookArgs") -> None:
         os.write(2, f"kvproof: {printable(text)}\n".encode())
 
 
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Python's fork hooks swallow a `KeyboardInterrupt`, so Ctrl-C must wait until they end."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    arrived: list[int] = []
+    handlers = {n: signal.signal(n, lambda number, _: arrived.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+        for first in arrived[:1]:
+            signal.raise_signal(first)
+
+
 class Child:
     """A forked process, so it has the target that the parent loaded, with any patches."""
 
@@ -69,12 +86,13 @@ class Child:
         sys.stdout.flush()
         sys.stderr.flush()
         parent = os.getpid()
-        self._pid = os.fork()
-        if not self._pid:
-            self._serve(work, sender.send, parent)
-        with contextlib.suppress(OSError):
-            os.setpgid(self._pid, self._pid)
-        sender.close()
+        with _interrupts_deferred():
+            self._pid = os.fork()
+            if not self._pid:
+                self._serve(work, sender.send, parent)
+            with contextlib.suppress(OSError):
+                os.setpgid(self._pid, self._pid)
+            sender.close()
 
     def __enter__(self) -> "Child":
         return self
@@ -163,7 +181,7 @@ class Child:
 
     def _serve(self, work: Work, send: Send, parent: int) -> NoReturn:
         try:
-            os.setpgid(0, 0)  # Ctrl-C reaches only the parent, which then kills this group.
+            os.setpgid(0, 0)  # Only the parent heeds Ctrl-C, and it then kills this group.
             if sys.platform == "linux":
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             if os.getppid() != parent:

@@ -25,6 +25,8 @@ def start(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-m", "kvproof", "check", "--seed", "1", "--json", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A suite that a shell runs in the background ignores SIGINT, and so would its children.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         started.append(subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes))
         return started[-1]
 
@@ -136,3 +138,13 @@ def test_fuel_is_deterministic_and_the_tracer_comes_back():
             guard.call("count", count, log)
     assert len(logs[0]) == len(logs[1]) > 1000
     assert (sys.gettrace(), sys.getrecursionlimit()) == (tracer, limit)
+
+
+def test_an_interrupt_during_a_fork_is_not_lost(cli, tmp_path):
+    (tmp_path / "hooked.py").write_text(
+        "import os, signal\n"
+        "from kvproof.reference.tree import SpecTree\n"
+        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGTERM))\n"
+    )
+    done = cli("check", "hooked.py:SpecTree", "--seconds", 20, "--json")
+    assert "the run was interrupted" in done.value["inconclusive"]
