@@ -48,6 +48,9 @@ class Books:
             )
             if calls.failpoints.count == faults:  # A listener that is still down has missed some.
                 self._router.check(entries)
+            if self._rules.exact and "counters" in calls.has:
+                in_tree = sum(pool.shared + pool.cached for pool in counters.values())
+                check_result("the number of entries", len(entries), in_tree)
         if calls.failpoints.count != self._faults_audited:
             self._faults_audited = calls.failpoints.count
             self._stepper.notice_faults()
