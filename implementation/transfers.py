@@ -1,7 +1,8 @@
 """Copy blocks between pools, ordering each copy and each step behind what touches its blocks."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from kvproof.implementation.disk import DiskPool
@@ -43,11 +44,9 @@ class Transfers:
         for read, write in zip(sources, targets, strict=True):
             writer.write_block(write, reader.read_block(read))
 
-    def before_step(self, group: int, tables: Iterable[Collection[int]]) -> None:
+    def before_step(self, group: int, tables: Iterable[Iterable[int]]) -> None:
         """Make compute wait for the copies that read or write these device blocks."""
-        busy = tables if self._in_flight[group, "device"] else ()
-        copies = [copy for blocks in busy for copy in self._touching(group, "device", blocks)]
-        self._queue.compute_after(copies)
+        self._queue.compute_after(self._touching(group, "device", chain.from_iterable(tables)))
 
     def close(self) -> None:
         for uses in self._in_flight.values():
@@ -58,7 +57,8 @@ class Transfers:
                 pool.file.close()
         self.pools.clear()
 
-    def _touching(self, group: int, tier: Tier, blocks: Collection[int]) -> list[Completion]:
+    def _touching(self, group: int, tier: Tier, blocks: Iterable[int]) -> list[Completion]:
         uses = self._in_flight[group, tier]
         uses[:] = [use for use in uses if not use.completion.query()]
-        return [use.completion for use in uses if not use.blocks.isdisjoint(blocks)]
+        wanted = set(blocks if uses else ())
+        return [use.completion for use in uses if not use.blocks.isdisjoint(wanted)]

@@ -127,6 +127,8 @@ class Server:
                 if job.computed == len(job.tokens):
                     self._release(job, check=job not in prefilling)
                 job.known = job.computed + 1
+            while "deliver" in self._calls.has and self._calls.call("deliver", 0):
+                pass  # A copy is late for one step, and not for the whole trace.
             if prefilling:
                 progress()
         self._conclude()
