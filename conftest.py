@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from kvproof.harness.check import Check, Observer
+from kvproof.harness.cases.results import Observer, Subject
+from kvproof.harness.execution.registry import load_target
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
-from kvproof.harness.registry import load_target
-from kvproof.harness.replay import replay
-from kvproof.harness.results import Subject
-from kvproof.harness.search import Search
+from kvproof.harness.search.searcher import Search
+from kvproof.harness.workflows.check import Check
+from kvproof.harness.workflows.replay import replay
 
 pytest_plugins = ["pytester"]
 

@@ -25,9 +25,9 @@ from cosmic_ray.plugins import get_operator, operator_names
 import kvproof
 from benchmarks.search import check
 from benchmarks.timing import hardware, show_ratio
-from kvproof.harness.errors import UsageError
-from kvproof.harness.registry import load_target
-from kvproof.harness.search import Search
+from kvproof.harness.execution.registry import load_target
+from kvproof.harness.search.searcher import Search
+from kvproof.reference.target import UsageError
 
 PACKAGE = Path(kvproof.__file__).parent
 SURVIVALS = ("pass", "inconclusive")

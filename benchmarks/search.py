@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.timing import hardware, interleaved, show_rates, show_ratio
-from kvproof.harness.cases import Driver, Outcome
-from kvproof.harness.check import SECONDS_DEFAULT, Check, Observer
-from kvproof.harness.drivers.swarm import swarm
-from kvproof.harness.executor import Executor
+from kvproof.harness.cases.case import Driver, Outcome
+from kvproof.harness.cases.results import Observer, Result
+from kvproof.harness.execution.adapter_check import self_check
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.registry import load_target
 from kvproof.harness.files.baseline import Baseline
-from kvproof.harness.guard import CONSTRUCTOR, Guard
-from kvproof.harness.registry import load_target
-from kvproof.harness.results import Result
-from kvproof.harness.search import Search
-from kvproof.harness.selfcheck import self_check
+from kvproof.harness.isolation.guard import CONSTRUCTOR, Guard
+from kvproof.harness.search.searcher import Search
+from kvproof.harness.search.swarm import swarm
+from kvproof.harness.workflows.check import SECONDS_DEFAULT, Check
 from kvproof.targets.planted import BUGS
 
 T = TypeVar("T")

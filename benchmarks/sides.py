@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from kvproof import BlockManager, Config, KVCache, Layout, Prompt
-from kvproof.harness.registry import load_target
+from kvproof.harness.execution.registry import load_target
 
 MODEL_LEN_MAX = 2**17
 
@@ -67,7 +67,7 @@ class Vllm:
         from vllm.v1.core.kv_cache_utils import get_request_block_hasher
         from vllm.v1.request import Request
 
-        from kvproof.targets.vllm.release_0_35 import build_manager
+        from kvproof.targets.engines.vllm.release_0_35 import build_manager
 
         self._size = config.block_size
         self.manager = build_manager(config, MODEL_LEN_MAX)
@@ -128,7 +128,7 @@ class Sglang:
         from sglang.srt.mem_cache.allocator import PagedTokenToKVPoolAllocator
         from sglang.srt.mem_cache.memory_pool import ReqToTokenPool
 
-        from kvproof.targets.sglang.pools import build_tree, use_page_size
+        from kvproof.targets.engines.sglang.pools import build_tree, use_page_size
 
         self._size = size = config.block_size
         use_page_size(size)

@@ -19,7 +19,7 @@ from benchmarks.sides import load_sides
 from benchmarks.timing import hardware, interleaved, show_rates, show_ratio
 from benchmarks.workloads import BLOCK_SIZE, branching_prompts, random_prompts
 from kvproof import Config, Group
-from kvproof.harness.trace.requests import TraceReader
+from kvproof.harness.files.trace_file import TraceReader
 
 Sides = Mapping[str, Callable[[Config], Any]]
 _REQUESTS = 2000

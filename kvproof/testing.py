@@ -1,8 +1,8 @@
 """kvproof in a pytest suite."""
 
-from kvproof.harness import registry
-from kvproof.harness.checked import checked
-from kvproof.harness.suites import machine_tests, regression_tests
+from kvproof.harness.execution import registry
+from kvproof.harness.workflows.direct_calls import checked
+from kvproof.harness.workflows.pytest_suites import machine_tests, regression_tests
 from kvproof.reference.target import Target
 
 __all__ = ["checked", "load_target", "machine_tests", "regression_tests"]

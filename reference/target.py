@@ -65,3 +65,7 @@ class Target:
     scheduler: Callable[[Config], Scheduler] | None = None
     rules: Rules = Rules()
     versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.
+
+
+class UsageError(Exception):
+    """Bad usage, bad input or a broken adapter. The message says where, why and what to do."""

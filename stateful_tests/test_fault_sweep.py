@@ -3,10 +3,10 @@
 import pytest
 
 from kvproof import Config, Group
-from kvproof.harness import ops
-from kvproof.harness.cases import Case
-from kvproof.harness.drivers.sweep import sweep
-from kvproof.harness.executor import Executor
+from kvproof.harness.cases import ops
+from kvproof.harness.cases.case import Case
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.search.fault_sweep import sweep
 from kvproof.testing import load_target
 
 BUILTIN = load_target("builtin")

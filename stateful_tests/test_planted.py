@@ -5,10 +5,10 @@ from statistics import median
 
 import pytest
 
-from kvproof.harness.errors import PROPERTIES
+from kvproof.harness.cases.ops import AddRoot, Clear
+from kvproof.harness.cases.violation import PROPERTIES
+from kvproof.harness.execution.single_case import run_guarded
 from kvproof.harness.files.case_file import read_case
-from kvproof.harness.ops import AddRoot, Clear
-from kvproof.harness.triage import run_guarded
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 

@@ -1,1 +1,1 @@
-"""Adapters: the implementation, the spec, the engines and the planted bugs. Imports anything."""
+"""The caches under test. None imports the harness, which finds them through entry points."""

@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs only when it runs."""
+"""Flags in, exit code out. Imports any folder, and a command's module only when it runs."""

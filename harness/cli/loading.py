@@ -7,14 +7,13 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kvproof.harness.errors import UsageError
+from kvproof.harness.cases.results import Subject
+from kvproof.harness.cases.wording import printable
+from kvproof.harness.execution.registry import is_registered, load_target
 from kvproof.harness.files.baseline import Baseline, read_baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.files.settings import read_settings
-from kvproof.harness.output.quoting import printable
-from kvproof.harness.registry import is_registered, load_target
-from kvproof.harness.results import Subject
-from kvproof.reference.target import Target
+from kvproof.reference.target import Target, UsageError
 
 
 @contextlib.contextmanager

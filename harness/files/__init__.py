@@ -1,1 +1,1 @@
-"""Everything that kvproof reads from a file or writes to one."""
+"""Every file format that kvproof reads or writes. Imports cases."""

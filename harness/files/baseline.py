@@ -10,10 +10,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from kvproof.harness.cases import Outcome
-from kvproof.harness.errors import PROPERTIES, UsageError
+from kvproof.harness.cases.case import Outcome
+from kvproof.harness.cases.results import Known
+from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.files.reading import check_format, convert, read_toml
-from kvproof.harness.results import Known
+from kvproof.reference.target import UsageError
 
 FORMAT = 1
 Text = Annotated[str, Meta(pattern=r"\S")]

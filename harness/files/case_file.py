@@ -10,13 +10,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from kvproof.harness.cases import Breach, Case, Contract
-from kvproof.harness.configs import slots_in
-from kvproof.harness.errors import UsageError
+from kvproof.harness.cases.case import Breach, Case, Contract
+from kvproof.harness.cases.configs import slots_in
+from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.results import Finding
 from kvproof.harness.files.reading import check_format, convert, parse_json, read_text
 from kvproof.harness.files.writing import write_atomically
-from kvproof.harness.ops import Op
-from kvproof.harness.results import Finding
+from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 
 FORMAT = 1

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from kvproof.harness.errors import UsageError
 from kvproof.harness.files.reading import NESTING_MAX, check_nesting, encoding_of, unique_keys
+from kvproof.reference.target import UsageError
 
 RECORD_CHARACTERS_MAX = 64 << 20
 _CHUNK_BYTES = 1 << 16

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from kvproof.harness.errors import UsageError
+from kvproof.reference.target import UsageError
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -7,9 +7,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from kvproof.harness.cases import Driver
-from kvproof.harness.errors import UsageError
+from kvproof.harness.cases.case import Driver
 from kvproof.harness.files.reading import convert, read_toml
+from kvproof.reference.target import UsageError
 
 Seconds = Annotated[float, Meta(gt=0, le=10**7)]
 Name = Annotated[str, Meta(min_length=1)]

@@ -5,7 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
-from kvproof.harness.errors import UsageError
+from kvproof.reference.target import UsageError
 
 
 def write_atomically(path: Path, content: str | bytes, overwrite: bool = True) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from kvproof.reference.target import Target
 from kvproof.targets.plain import RULES
-from kvproof.targets.planted import events, groups, keys, lifecycle, scheduling, tiers, trees
 from kvproof.targets.planted.catalogue import BUGS
 
 __all__ = [

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from kvproof import BlockManager, Config, Counters, Prompt, Scope
-from kvproof.harness.guard import Guard
+from kvproof.harness.isolation.guard import Guard
 from kvproof.reference.vocabulary import InjectedFault
 from kvproof.testing import load_target
 

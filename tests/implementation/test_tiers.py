@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from kvproof import NO_SLOT, Config, CorruptBlockError, KVCache, Layout, Prompt
-from kvproof.harness.runs.faults import damage
+from kvproof.harness.execution.faults import damage
 from kvproof.implementation.transfers import Transfers
 
 

@@ -1,44 +1,22 @@
-"""Which folder may import what, as docs/architecture.md states it."""
+"""What must stay light. `.importlinter` says which folder may import which."""
 
-import ast
 import subprocess
 import sys
 
 import pytest
 
-HARNESS_LIBRARIES = ("hypothesis", "matplotlib", "msgspec", "numpy", "pytest", "tomli", "tqdm")
-ALLOWED = {
-    "reference": ("kvproof.reference",),
-    "implementation": ("kvproof.implementation", "kvproof.reference.vocabulary", "numpy", "torch"),
-    "harness": ("kvproof.harness", "kvproof.reference", "tomllib", *HARNESS_LIBRARIES),
-    # The plain cache is a second opinion, so it shares nothing with the first.
-    "targets/plain": ("kvproof.targets.plain", "kvproof.reference"),
-    "targets/planted": ("kvproof.targets.plain", "kvproof.targets.planted", "kvproof.reference"),
-}
-EXCEPTIONS = {
-    ("implementation/huggingface.py", "transformers.cache_utils"),
-    ("harness/files/adapter_template.py", "kvproof"),  # It is a user's file.
-}
+IMPORT_ALL_OF = """
+import importlib, pkgutil, sys
+package = importlib.import_module(sys.argv[1])
+for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+    print(importlib.import_module(module.name).__name__)
+"""
 
 
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield "." * node.level + (node.module or "")
-
-
-@pytest.mark.parametrize("folder", ALLOWED)
-def test_a_folder_imports_only_what_it_may(root, folder):
-    allowed = tuple(f"{name}." for name in (*ALLOWED[folder], *sys.stdlib_module_names))
-    found = {
-        (str(path.relative_to(root)), name)
-        for path in (root / folder).rglob("*.py")
-        for name in imports_of(path)
-    }
-    assert found
-    assert {entry for entry in found if not f"{entry[1]}.".startswith(allowed)} <= EXCEPTIONS
+@pytest.mark.parametrize("folder", ["reference", "targets.plain", "targets.planted"])
+def test_it_needs_only_the_standard_library(root, folder):
+    without_site_packages = [sys.executable, "-S", "-c", IMPORT_ALL_OF, f"kvproof.{folder}"]
+    assert f"kvproof.{folder}." in subprocess.check_output(without_site_packages, cwd=root).decode()
 
 
 def test_help_imports_neither_torch_nor_hypothesis():

@@ -12,10 +12,10 @@ from typing import get_args
 import pytest
 
 from kvproof import Rules
-from kvproof.harness.cli.main import build_parser
-from kvproof.harness.errors import PROPERTIES
-from kvproof.harness.ops import Op, name_of
-from kvproof.harness.runs.calls import methods_of
+from kvproof.harness.cases.ops import Op, name_of
+from kvproof.harness.cases.violation import PROPERTIES
+from kvproof.harness.cli.arguments import build_parser
+from kvproof.harness.execution.door import methods_of
 from kvproof.reference.contracts import CAPABILITIES
 
 ROOT = Path(__file__).parents[2]

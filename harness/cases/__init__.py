@@ -1,0 +1,1 @@
+"""The data: ops, cases, results, and their wording. Imports only the reference."""

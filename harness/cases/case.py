@@ -1,0 +1,73 @@
+"""A case, and what running one can show."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.violation import Violation
+from kvproof.reference.vocabulary import Config
+
+Contract = Literal["tree", "cache", "scheduler"]
+Driver = Literal["swarm", "hypothesis", "exhaustive"]
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Case:
+    contract: Contract
+    config: Config
+    ops: tuple[Op, ...]
+
+
+class Breach(Struct, frozen=True, omit_defaults=True):
+    """A violation as data, with the place in the case where it happened."""
+
+    property: str
+    message: str
+    signature: str = ""
+    op_index: int | None = None  # None if it came in the checks that end every case.
+    ending: tuple[Op, ...] = ()  # What those checks had done by then.
+    stack: tuple[str, ...] = ()
+    evidence: dict[str, str] = {}
+
+    @classmethod
+    def of(
+        cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()
+    ) -> "Breach":
+        return cls(
+            violation.property,
+            _encodable(violation.message),
+            _encodable(violation.signature),
+            op_index,
+            ending,
+            tuple(map(_encodable, violation.stack)),
+            violation.evidence,
+        )
+
+    def kind(self) -> tuple[str, str]:
+        return self.property, self.signature
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+SKIPPED = "skipped"
+
+
+@dataclass
+class Outcome:
+    """What one run of a case gave."""
+
+    case: Case
+    breach: Breach | None = None
+    notes: list[str] = field(default_factory=list)  # For each op: its result, or `SKIPPED`.
+    reached: Counter[str] = field(default_factory=Counter)
+    undeclared: tuple[str, ...] = ()  # Rules for lack of which an op was skipped.
+
+    @property
+    def executed(self) -> int:
+        return len(self.notes) - self.notes.count(SKIPPED)

@@ -1,1 +1,0 @@
-"""The properties, one concern to a file. Each raises `Violation`."""

@@ -1,0 +1,61 @@
+"""`kvproof check`."""
+
+import secrets
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from kvproof.harness.cases.case import Verdict
+from kvproof.harness.cli.loading import apply_settings, load, load_baseline
+from kvproof.harness.cli.publishing import publish, text_stream
+from kvproof.harness.isolation.guard import PATIENCE_SECONDS
+from kvproof.harness.reports.terminal import Terminal, header
+from kvproof.harness.search.searcher import Search
+from kvproof.harness.workflows.check import Check
+from kvproof.reference.target import UsageError
+
+OUT_DEFAULT = Path("kvproof-cases")
+
+
+def _search(arguments: Namespace) -> Search:
+    search = Search(
+        seed=secrets.randbelow(2**32) if arguments.seed is None else arguments.seed,
+        driver=arguments.driver or "swarm",
+        seconds=arguments.seconds,
+        ops=arguments.ops,
+        depth=arguments.depth,
+        contract=arguments.contract,
+        jobs=arguments.jobs or 1,
+        shard=arguments.shard,
+        fail_fast=arguments.fail_fast,
+        patience=arguments.patience or PATIENCE_SECONDS,
+    )
+    if search.driver != "exhaustive" and search.depth:
+        raise UsageError("--depth applies only with --driver exhaustive")
+    if search.driver == "exhaustive" and (search.jobs > 1 or search.shard != (1, 1)):
+        raise UsageError(
+            "the exhaustive driver runs in one process; split its work with --contract"
+        )
+    return search
+
+
+def run(arguments: Namespace) -> Verdict:
+    # A budget on the command line replaces the settings' whole budget, of either kind.
+    names = [] if arguments.seconds or arguments.ops or arguments.depth else ["seconds", "ops"]
+    names += [] if arguments.driver == "exhaustive" else ["jobs"]
+    apply_settings(
+        arguments, [*names, "target", "driver", "seed", "patience", "out", "baseline", "junit"]
+    )
+    search, baseline = _search(arguments), load_baseline(arguments)
+    out = arguments.out or OUT_DEFAULT
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out}: --out must be a folder")
+    target, subject = load(arguments.target or "builtin", arguments)
+    stream = text_stream(arguments)
+    shard = f", shard {search.shard[0]}/{search.shard[1]}" if search.shard != (1, 1) else ""
+    what = f"checking {subject.name} with seed {search.seed}, driver {search.driver}{shard}"
+    print(header(what, target.versions), file=stream, flush=True)
+    with closing(Terminal(stream)) as terminal:
+        result = Check(target, subject, search, out, baseline, terminal).run()
+    publish(result, [("check", result)], arguments)
+    return result.verdict

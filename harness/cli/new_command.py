@@ -1,0 +1,21 @@
+"""`kvproof new`."""
+
+from argparse import Namespace
+from importlib.resources import files
+
+from kvproof.harness.cases.case import Verdict
+from kvproof.harness.cases.wording import printable, shell_word
+from kvproof.harness.files.writing import write_atomically
+from kvproof.reference.target import UsageError
+
+
+def run(arguments: Namespace) -> Verdict:
+    path = arguments.file
+    if path.suffix != ".py":
+        raise UsageError(f"{path}: an adapter's name must end in .py")
+    template = files("kvproof.harness.cli").joinpath("adapter_template.py").read_text("utf-8")
+    write_atomically(path, template, overwrite=False)
+    print(
+        f"wrote {printable(str(path))}; check it with: kvproof check {shell_word(f'{path}:target')}"
+    )
+    return "pass"

@@ -1,1 +1,0 @@
-"""Ways to choose cases. They differ only in where their choices come from."""

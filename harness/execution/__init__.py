@@ -1,0 +1,1 @@
+"""Turn ops into calls on a target. Imports cases, isolation and properties."""

@@ -1,0 +1,1 @@
+"""Survive a target's hangs and crashes. Imports cases."""

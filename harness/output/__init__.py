@@ -1,1 +1,0 @@
-"""Renders results. The search itself never prints."""

@@ -1,0 +1,1 @@
+"""The judge: facts in, violations out. Imports cases, and never calls a target."""

@@ -1,0 +1,1 @@
+"""Turn results into text, JSON, XML, HTML and code. Imports cases and files."""

@@ -1,0 +1,39 @@
+"""A result as the JSON value that `--json` prints."""
+
+from dataclasses import asdict
+from typing import Any
+
+from kvproof.harness.cases.results import Finding, Result
+from kvproof.harness.reports.narration import describe_steps
+from kvproof.harness.reports.text import replay_command
+
+
+def _finding_value(finding: Finding) -> dict[str, Any]:
+    return {
+        "property": finding.breach.property,
+        "signature": finding.breach.signature,
+        "message": finding.breach.message,
+        "case": finding.path and str(finding.path),
+        "length": len(finding.case.ops),
+        "found_after_seconds": round(finding.found_after_seconds, 4),
+        "steps": describe_steps(finding.case, finding.notes, finding.breach),
+        "stack": list(finding.breach.stack),
+        "replay": finding.path and replay_command(finding),
+    }
+
+
+def result_value(result: Result) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict,
+        "target": result.target,
+        "seed": result.seed,
+        "ops": result.ops,
+        "cases": result.cases,
+        "search_seconds": round(result.search_seconds, 3),
+        "reached": dict(sorted(result.reached.items())),
+        "skipped": result.skipped,
+        "findings": [_finding_value(finding) for finding in result.findings],
+        "known": [{**asdict(known), "count": count} for known, count in result.known.items()],
+        "bounds": [asdict(bounds) for bounds in result.bounds],
+        "inconclusive": [] if result.findings else result.doubts,
+    }

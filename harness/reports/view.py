@@ -1,0 +1,27 @@
+"""What can be seen of a target after one op, as plain data for the report to draw."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class BlockView:
+    number: int
+    state: str
+    readers: list[str]
+    slots: list[tuple[int, str, str]]  # Each slot's number, its token, and all that it stands for.
+
+
+@dataclass(frozen=True)
+class RequestView:
+    name: str
+    group: int
+    slots: list[tuple[str, int]]  # Each position's token and slot.
+
+
+@dataclass
+class View:
+    tree_title: str = "Tree"
+    tree: list[tuple[int, str]] = field(default_factory=list)  # Depth and label, parents first.
+    pools: dict[str, list[BlockView]] = field(default_factory=dict)
+    requests: list[RequestView] = field(default_factory=list)
+    is_cut: bool = False

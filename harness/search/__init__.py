@@ -1,0 +1,1 @@
+"""Draw, steer, confirm and shrink cases. Imports cases, isolation and execution."""

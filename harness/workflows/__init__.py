@@ -1,0 +1,1 @@
+"""Whole jobs, for the command line and for pytest. Imports all but cli, and never prints."""

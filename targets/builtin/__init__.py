@@ -1,0 +1,69 @@
+"""kvproof's own cache, with fingerprints going through its torch pools."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from importlib.util import find_spec
+
+from kvproof.reference.target import Rules, Target, UsageError
+from kvproof.reference.vocabulary import Scope
+
+OPTIONS = ("device",)
+
+RULES = Rules(
+    scope_fields=Scope._fields,
+    extra_ids=True,
+    media=True,
+    priorities=True,
+    token_max=2**32 - 1,
+    block_sizes=(1, 2, 3, 4, 8),
+    layouts=(
+        ("full",),
+        ("window",),
+        ("state",),
+        ("full", "window"),
+        ("window", "full"),
+        ("full", "state"),
+        ("window", "window"),
+        ("window", "state"),
+        ("full", "window", "window"),
+        ("full", "window", "state"),
+    ),
+    sinks=True,
+    lower_tiers=("host", "disk"),
+    partial_reuse=True,
+    takes_arrays=True,
+    fault_points=("allocation", "attach", "copy", "disk", "listener"),
+    abandons=True,
+    clears_while_busy=True,
+    exact=True,
+    copies_inputs=True,
+    keeps_windows=True,
+    keeps_states=True,
+)
+
+
+def missing() -> str | None:
+    if find_spec("torch"):
+        return None
+    return (
+        "builtin needs torch: install kvproof with its torch extra (pip install '.[torch]'),"
+        " or try `kvproof check spec`"
+    )
+
+
+def load(variant: str, options: Mapping[str, str]) -> Target:
+    if reason := missing():
+        raise UsageError(reason)
+    import torch
+
+    from kvproof.targets.builtin.adapters import BuiltinCache, BuiltinTree, LateCopyCache
+
+    device = options.get("device", "cpu")
+    # Counting devices does not start CUDA, which a forked worker could then not use.
+    if device != "cpu" and (device.partition(":")[0] != "cuda" or not torch.cuda.device_count()):
+        raise UsageError(f"--device {device}: torch {torch.__version__} sees no such device here")
+    # OpenMP's threads do not survive a fork, and a worker would wait for them for ever.
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
+    cache = LateCopyCache if device == "cpu" else partial(BuiltinCache, device=device)
+    return Target(cache=cache, tree=BuiltinTree, rules=RULES, versions={"torch": torch.__version__})

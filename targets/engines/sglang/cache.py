@@ -1,0 +1,208 @@
+"""SGLang's cache under the Cache contract, called as its scheduler calls it."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from sglang.srt.managers.req import Req
+from sglang.srt.managers.req_types import FINISH_LENGTH
+from sglang.srt.managers.schedule_batch import ScheduleBatch
+from sglang.srt.mem_cache.allocation import alloc_for_decode, alloc_for_extend
+from sglang.srt.mem_cache.common import checkpoint_kv_cache, release_kv_cache
+from sglang.srt.model_executor.forward_batch_info import ForwardMode
+from sglang.srt.sampling.sampling_params import SamplingParams
+
+from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Prompt
+from kvproof.targets.engines.sglang.pools import ROWS, build_pools
+
+_DECODER_ONLY = SimpleNamespace(is_encoder_decoder=False)
+_SAMPLING = SamplingParams(max_new_tokens=2**20)
+_LAST_TOKEN = 0
+
+
+@dataclass
+class _Live:
+    req: Any
+    start: int
+    end: int
+
+
+def make_request(name: str, prompt: Prompt) -> Any:
+    scope, tokens = prompt.scope, array("q", prompt.tokens)
+    return Req(
+        name,
+        "",
+        tokens,
+        _SAMPLING,
+        lora_id=scope.lora,
+        extra_key=scope.extra_key,
+        cache_salt=scope.salt,
+    )
+
+
+class SglangCache:
+    def __init__(self, core: str, config: Config) -> None:
+        pools = build_pools(core, config)
+        self.requests, self.allocator, self.tree = pools.requests, pools.allocator, pools.tree
+        self._config = config
+        self._kind = config.groups[-1].kind
+        self._live: dict[str, _Live] = {}
+        self._copies: list[Copy] = []
+        if self._kind == "state":
+            self.requests.mamba_pool.copy_from = self._copy_states
+
+    def begin_step(self) -> None:
+        pass
+
+    def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
+        if len(self._live) == ROWS or not self._has_states_for_one_more():
+            return None
+        req = make_request(request, prompt)
+        req.init_next_round_input(self.tree)
+        hit = int(req.prefix_len)
+        live = _Live(req, hit, hit)
+        req.lock = self.tree.lock(req.last_node)
+        if not self._prefill(live, min(budget, len(prompt.tokens) - hit)):
+            self.tree.unlock(req.lock)
+            if req.kv.holds_mamba:
+                release_kv_cache(req, self.tree, checkpoint=False)
+            return None
+        self._live[request] = live
+        if req.kv.mamba_cow_src_index is not None:
+            self._copy_states(req.kv.mamba_cow_src_index, req.kv.mamba_pool_idx)
+        req.kv.mamba_cow_src_index, req.kv.mamba_needs_clear = None, False
+        return hit
+
+    def extend(self, request: str, tokens: Sequence[int]) -> bool:
+        live = self._live[request]
+        req = live.req
+        if live.end < len(req.origin_input_ids):
+            req.init_next_round_input()
+            return self._prefill(live, len(tokens))
+        if not self._fits(live.end, live.end + 1):
+            return False
+        req.output_ids.extend(tokens)
+        batch = self._batch(req, ForwardMode.DECODE, live.end)
+        batch.req_pool_indices = batch.req_pool_indices_cpu = torch.tensor([req.kv.req_pool_idx])
+        alloc_for_decode(batch, token_per_req=1)
+        req.decode_batch_idx += 1
+        live.end += 1
+        return True
+
+    def slots(self, request: str, group: int) -> Sequence[int]:
+        live = self._live[request]
+        kind, kv = self._config.groups[group].kind, live.req.kv
+        if kind == "state":  # One slot, updated in place.
+            return [
+                int(kv.mamba_pool_idx) if at + 1 in (live.start, live.end) else NO_SLOT
+                for at in range(live.end)
+            ]
+        row = self.requests.req_to_token[kv.req_pool_idx, : live.end]
+        if kind == "window":
+            row = self.allocator.translate_loc_from_full_to_swa(row.long())
+        return [slot if slot >= self._config.block_size else NO_SLOT for slot in row.tolist()]
+
+    def commit(self, request: str) -> None:
+        live = self._live[request]
+        live.start = live.end
+        if not live.req.output_ids:  # Decoded tokens reach the tree only when the request ends.
+            checkpoint_kv_cache(live.req, self.tree)
+
+    def release(self, request: str) -> None:
+        live = self._live.pop(request)
+        req = live.req
+        has_finished = live.end >= len(req.origin_input_ids)
+        if has_finished:
+            req.output_ids.append(_LAST_TOKEN)  # It was sampled, and never computed.
+            req.finished_reason = FINISH_LENGTH(len(req.output_ids))
+        release_kv_cache(req, self.tree, checkpoint=has_finished)
+
+    def clear(self) -> bool:
+        self.tree.reset()
+        self.requests.clear()
+        self.allocator.clear()
+        return True
+
+    def take_copies(self) -> list[Copy]:
+        copies, self._copies = self._copies, []
+        return copies
+
+    def counters(self) -> dict[str, Counters]:
+        """As in SGLang's own leak check, an idle cache may hold nothing outside the tree."""
+        counters = {}
+        for name, (capacity, free, cached, shared) in self._sizes().items():
+            held = capacity - free - cached - shared if self._live else 0
+            counters[name] = Counters(capacity, free, held, shared, cached)
+        return counters
+
+    def audit(self) -> list[str]:
+        try:
+            if not self._live and hasattr(self.tree, "sanity_check"):
+                self.tree.sanity_check()
+        except AssertionError as error:
+            return [str(error)]
+        return []
+
+    def _sizes(self) -> dict[str, tuple[int, int, int, int]]:
+        """Return each pool's capacity, and its free, evictable and protected slots."""
+        tree, allocator, page = self.tree, self.allocator, self._config.block_size
+        first, last = self._config.capacities[0] * page, self._config.capacities[-1] * page
+        free = (
+            allocator.full_available_size()
+            if self._kind == "window"
+            else allocator.available_size()
+        )
+        sizes = {"full": (first, free, tree.evictable_size(), tree.protected_size())}
+        if self._kind == "window":
+            ((pool, _),) = tree.window_lengths()
+            sizes["window"] = (
+                last,
+                allocator.swa_available_size(),
+                tree.window_evictable_size(pool),
+                tree.window_protected_size(pool),
+            )
+        elif self._kind == "state":
+            sizes["state"] = (
+                last,
+                allocator.state.slots.available_size(),
+                tree.mamba_evictable_size(),
+                tree.mamba_protected_size(),
+            )
+        return sizes
+
+    def _fits(self, start: int, end: int) -> bool:
+        """SGLang raises when it runs out, so its scheduler first counts the room."""
+        page = self._config.block_size
+        needed = (start // -page - end // -page) * page
+        return all(
+            needed <= free + cached
+            for name, (_, free, cached, _) in self._sizes().items()
+            if name != "state"
+        )
+
+    def _has_states_for_one_more(self) -> bool:
+        """One for the request itself, and one for the snapshot that it may lock."""
+        return self._kind != "state" or sum(self._sizes()["state"][1:3]) >= 2
+
+    def _prefill(self, live: _Live, count: int) -> bool:
+        if not self._fits(live.end, live.end + count):
+            return False
+        live.req.extend_end = live.end + count
+        batch = self._batch(live.req, ForwardMode.EXTEND, live.end + count)
+        batch.prefix_lens, batch.extend_lens, batch.extend_num_tokens = [live.end], [count], count
+        alloc_for_extend(batch)
+        live.req.extend_batch_idx += 1
+        live.end += count
+        return True
+
+    def _batch(self, req: Any, mode: Any, length: int) -> Any:
+        batch = ScheduleBatch([req], self.requests, self.allocator, self.tree, _DECODER_ONLY, "cpu")
+        batch.forward_mode = mode
+        batch.seq_lens = batch.seq_lens_cpu = torch.tensor([length])
+        return batch
+
+    def _copy_states(self, source: Any, target: Any) -> None:
+        self._copies.append(Copy(int(source), int(target), 1, group=1))

@@ -1,0 +1,73 @@
+"""Stand in for GPU packages that an engine imports but that its cache never uses."""
+
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import FunctionType, ModuleType
+from typing import Any
+
+from kvproof.reference.target import UsageError
+
+
+class _Absent(type):
+    """A name that can be subclassed, used in annotations and applied as a decorator."""
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _Absent(f"{cls.__name__}.{name}", (), {})
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.__bases__ != (object,):
+            return super().__call__(*args, **kwargs)
+        if not _is_importing(sys._getframe(1)):
+            raise UsageError(
+                f"the engine called {cls.__name__}, which is not installed and has only a stand-in"
+            )
+        is_decorating = args and isinstance(args[0], FunctionType)
+        return _Absent(f"the kernel {args[0].__name__}", (), {}) if is_decorating else cls
+
+    def __getitem__(cls, grid: object) -> Any:
+        return cls
+
+
+def _is_importing(frame: Any) -> bool:
+    while frame is not None and frame.f_code.co_name != "_find_and_load":
+        frame = frame.f_back
+    return frame is not None
+
+
+class _StandIn(ModuleType):
+    __version__ = "0.0.0"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        setattr(self, name, _Absent(f"{self.__name__}.{name}", (), {}))
+        return getattr(self, name)
+
+
+class _Finder(MetaPathFinder, Loader):
+    def __init__(self, packages: Sequence[str]) -> None:
+        self._packages = packages
+
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> ModuleSpec | None:
+        is_ours = fullname.partition(".")[0] in self._packages
+        return ModuleSpec(fullname, self, is_package=True) if is_ours else None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _StandIn(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def stand_in_for(*packages: str) -> None:
+    """Only for those not installed. Calling one outside an import is an error, never a pass."""
+    sys.meta_path.append(
+        _Finder([name for name in packages if name not in sys.modules and not find_spec(name)])
+    )

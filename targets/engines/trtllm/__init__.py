@@ -1,0 +1,23 @@
+"""TensorRT-LLM's BlockRadixTree, from an installation or from --source DIR."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from kvproof.reference.target import Rules, Target
+from kvproof.targets.engines.trtllm.loader import NOT_INSTALLED, installed_folder, load_modules
+from kvproof.targets.engines.trtllm.tree import TrtllmTree
+
+OPTIONS = ("source",)
+
+RULES = Rules(scope_fields=("lora", "salt"), short_blocks=True, partial_match_children_max=31)
+
+
+def missing() -> str | None:
+    return None if installed_folder() else NOT_INSTALLED
+
+
+def load(variant: str, options: Mapping[str, str]) -> Target:
+    modules = load_modules(options.get("source"))
+    return Target(
+        tree=partial(TrtllmTree, modules), rules=RULES, versions={"TensorRT-LLM": modules.version}
+    )

@@ -1,0 +1,92 @@
+"""Build vLLM's own configs, so that only combinations which it accepts are ever run."""
+
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vllm import config as configs
+
+from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.vllm.scheduler_target import OPTIONS_DRAWN
+
+MODEL_LEN_MAX = 64
+_TINY_LLAMA = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_attention_heads": 2,
+    "num_hidden_layers": 1,
+    "vocab_size": 128,
+    "max_position_embeddings": MODEL_LEN_MAX,
+}
+
+
+@cache
+def _model_config() -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(_TINY_LLAMA))
+        return configs.ModelConfig(model=folder, skip_tokenizer_init=True, dtype="float32")
+
+
+def options_of(config: Config) -> dict[str, Any]:
+    options = {name: config.options.get(name, values[0]) for name, values in OPTIONS_DRAWN.items()}
+    # Drafts over a state need the model runner's own copies, which are not modelled.
+    if any(group.kind == "state" for group in config.groups):
+        options["drafts"] = 0
+    return options
+
+
+def engine_config(config: Config, cache_config: Any) -> tuple[Any, int]:
+    """Return the `VllmConfig`, and the longest sequence that vLLM would let this pool serve."""
+    _model_config().max_model_len = MODEL_LEN_MAX
+    engine = _validated(tuple(options_of(config).items()))
+    # The engine too fills these in only once it has sized the pool.
+    engine.cache_config.block_size = config.block_size
+    engine.cache_config.num_gpu_blocks = cache_config.num_blocks
+    for length in range(MODEL_LEN_MAX, 0, -1):
+        engine.model_config.max_model_len = length
+        needed = sum(
+            group.max_allocated_blocks_per_request(engine) for group in cache_config.kv_cache_groups
+        )
+        if needed < cache_config.num_blocks:
+            return engine, length
+    return engine, 0
+
+
+@cache
+def _validated(drawn: tuple[tuple[str, Any], ...]) -> Any:
+    options = dict(drawn)
+    is_async, drafts, connector = options["async"], options["drafts"], options["connector"]
+    speculative = transfer = None
+    if drafts:
+        speculative = configs.SpeculativeConfig(
+            method="ngram_gpu" if is_async else "ngram", num_speculative_tokens=drafts
+        )
+    if connector != "none":
+        transfer = configs.KVTransferConfig(
+            kv_connector="OutsideStore",
+            kv_connector_module_path="kvproof.targets.engines.vllm.connector",
+            kv_role="kv_consumer",
+            kv_load_failure_policy=connector,
+        )
+    return configs.VllmConfig(
+        model_config=_model_config(),
+        device_config=configs.DeviceConfig("cpu"),
+        cache_config=configs.CacheConfig(enable_prefix_caching=True),
+        scheduler_config=configs.SchedulerConfig(
+            max_model_len=MODEL_LEN_MAX,
+            is_encoder_decoder=False,
+            max_num_seqs=4,
+            max_num_batched_tokens=options["token_budget"],
+            long_prefill_token_threshold=options["long_prefill"],
+            scheduler_reserve_full_isl=options["reserve_whole_prompt"],
+            enable_chunked_prefill=True,
+            policy=options["policy"],
+            async_scheduling=is_async,
+        ),
+        speculative_config=speculative,
+        kv_transfer_config=transfer,
+    )

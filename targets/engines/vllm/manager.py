@@ -1,0 +1,97 @@
+"""vLLM's `KVCacheManager` under the Cache contract, called as its scheduler calls it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vllm.v1.request import RequestStatus
+
+from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Prompt
+from kvproof.targets.engines.vllm import translate
+
+_MAX_MODEL_LEN = 2**24
+
+
+@dataclass
+class _Live:
+    request: Any
+    end: int
+    drafts: Sequence[int] = ()
+
+
+class VllmCache:
+    def __init__(self, release: Any, config: Config) -> None:
+        self.manager = release.build_manager(config, _MAX_MODEL_LEN)
+        self._release = release
+        self._config = config
+        self._live: dict[str, _Live] = {}
+
+    def begin_step(self) -> None:
+        self._release.begin_step(self.manager)
+
+    def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
+        size, arguments = self._config.block_size, self._release.REQUEST_ARGUMENTS
+        new = translate.make_request(request, prompt, size, _MAX_MODEL_LEN, **arguments)
+        blocks, hit = self._release.look_up(self.manager, new)
+        count = min(budget, new.num_tokens - hit)
+        if self.manager.allocate_slots(new, count, hit, blocks) is None:
+            return None
+        new.status, new.num_computed_tokens = RequestStatus.RUNNING, hit
+        self._live[request] = _Live(new, hit + count)
+        return int(hit)
+
+    def extend(self, request: str, tokens: Sequence[int]) -> bool:
+        live = self._live[request]
+        if generated := list(tokens[live.request.num_tokens - live.end :]):
+            live.request.append_output_token_ids(generated)
+        return self._allocate(live, len(tokens))
+
+    def speculate(self, request: str, drafts: Sequence[int]) -> bool:
+        # Drafts over a state need the model runner's own copies, which are not modelled.
+        if any(group.kind == "state" for group in self._config.groups):
+            return False
+        live = self._live[request]
+        live.drafts = drafts
+        return self._allocate(live, len(drafts))
+
+    def truncate(self, request: str, length: int) -> None:
+        live = self._live[request]
+        live.request.append_output_token_ids(list(live.drafts[: length - live.request.num_tokens]))
+        live.end = length
+
+    def slots(self, request: str, group: int) -> Sequence[int]:
+        live, config = self._live[request], self._config
+        blocks = self.manager.get_block_ids(request)[group]
+        start = live.request.num_computed_tokens
+        return translate.slots_of(blocks, config.groups[group], config.block_size, start, live.end)
+
+    def commit(self, request: str) -> None:
+        live = self._live[request]
+        live.request.num_computed_tokens = live.end
+        self.manager.cache_blocks(live.request, live.end)
+
+    def release(self, request: str) -> None:
+        ended = self._live.pop(request).request
+        is_prefilled = ended.num_computed_tokens >= ended.num_prompt_tokens
+        ended.status = (
+            RequestStatus.FINISHED_STOPPED if is_prefilled else RequestStatus.FINISHED_ABORTED
+        )
+        self.manager.free(ended)
+
+    def clear(self) -> bool:
+        return bool(self.manager.reset_prefix_cache())
+
+    def counters(self) -> dict[str, Counters]:
+        return translate.counters_of(self.manager.block_pool)
+
+    def take_events(self) -> list[Event]:
+        return [each for event in self.manager.take_events() for each in translate.events_of(event)]
+
+    def entries(self) -> Iterable[Entry]:
+        return translate.entries_of(self.manager.block_pool, self._release.EVENTS_NAME_GROUPS)
+
+    def _allocate(self, live: _Live, count: int) -> bool:
+        in_step = live.end + count - live.request.num_computed_tokens
+        granted = self.manager.allocate_slots(live.request, in_step) is not None
+        live.end += count * granted
+        return granted

@@ -1,0 +1,88 @@
+"""Ways in which a correct cache may differ from the spec, none of which is a finding."""
+
+from dataclasses import replace
+
+from kvproof import Config, Copy, Plan, Rules, Target, Work
+from kvproof.harness.cases.ops import Admit, Schedule, Speculate, Submit
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.executor import Executor
+from kvproof.reference.cache import SpecCache
+
+
+def breach_of(target, contract, blocks, ops):
+    execution = Executor(target).start(contract, Config(1, blocks))
+    for op in ops:
+        execution.apply(op)
+    return execution.breach
+
+
+def test_the_blocks_of_rejected_drafts_may_stay_held():
+    class KeepsDraftBlocks(SpecCache):
+        has_drafted = False
+
+        def truncate(self, request, length):
+            self.has_drafted = True
+            super().truncate(request, length)
+
+        def admit(self, request, prompt, budget):
+            return None if self.has_drafted else super().admit(request, prompt, budget)
+
+    target = Target(cache=KeepsDraftBlocks)
+    ops = (Admit("A", PromptData((1,))), Speculate("A", 1, (2, 2)), Admit("B", PromptData((2,))))
+    assert breach_of(target, "cache", 4, ops) is None
+    assert breach_of(target, "cache", 5, ops).property == "admits"
+
+
+def test_no_token_above_the_declared_maximum_is_drawn(search):
+    class SmallVocabulary(SpecCache):
+        def admit(self, request, prompt, budget):
+            assert max(prompt.tokens) <= 255
+            return super().admit(request, prompt, budget)
+
+    target = Target(cache=SmallVocabulary, rules=Rules(token_max=255))
+    assert search(target, ops=8000).findings == []
+    assert search(replace(target, rules=Rules()), fail_fast=True).findings
+
+
+def test_a_scheduler_may_move_the_slots_of_a_request_that_is_not_in_the_step():
+    class Compacting:
+        def __init__(self, config):
+            self.plans = [
+                Plan([Work("A", 0, 1, [[0]], tokens=[1])]),
+                Plan([Work("B", 0, 1, [[0]], tokens=[2])], copies=[Copy(0, 1, 1)]),
+                Plan([Work("A", 1, 1, [[1, 2]])]),
+            ]
+
+        def submit(self, request, prompt, max_tokens):
+            return True
+
+        def schedule(self):
+            return self.plans.pop(0)
+
+        def complete(self, sampled):
+            return []
+
+    def breach_with(rules):
+        ops = (Submit("A", PromptData((1,))), Submit("B", PromptData((2,))), Schedule(3))
+        return breach_of(Target(scheduler=Compacting, rules=rules), "scheduler", 4, ops)
+
+    assert breach_with(Rules()) is None
+    assert breach_with(Rules(keeps_slots=True)).property == "sole-writer"
+
+
+def test_a_hit_may_stop_further_short_of_the_end(search):
+    assert search(Target(cache=SpecCache, rules=Rules(hit_margin=2)), ops=1000).findings == []
+
+
+def test_every_config_has_every_option_and_a_block_past_the_headroom(search):
+    class Picky(SpecCache):
+        def __init__(self, config):
+            assert config.options["policy"] in ("lru", "lfu")
+            super().__init__(replace(config, num_blocks=config.num_blocks - 1))
+
+        def extend(self, request, tokens):
+            raise IndexError("the real bug")
+
+    rules = Rules(options={"policy": ("lru", "lfu")}, headroom_blocks=1)
+    (finding,) = search(Target(cache=Picky, rules=rules), fail_fast=True).findings
+    assert "the real bug" in finding.breach.message

@@ -1,0 +1,89 @@
+"""Known findings do not fail a run, and hide nothing else."""
+
+import pytest
+
+from kvproof import Config, Target
+from kvproof.harness.cases.case import Breach, Case, Outcome
+from kvproof.harness.files.baseline import read_baseline
+from kvproof.reference.target import UsageError
+from kvproof.targets.plain import RULES
+from kvproof.targets.planted import BUGS
+
+TEXT = """format = 1
+
+[[known]]
+target = "planted:*"
+property = "right-kv"
+signature = "differs in lora"
+reason = "adapters are not in the key yet"
+expires = 2999-01-01
+"""
+
+
+def reason(path, target="planted:x", property="right-kv", signature="differs in lora", **options):
+    case = Case("cache", Config(1, 1, options=options), ())
+    known = read_baseline(path).known(target, Outcome(case, Breach(property, "", signature)))
+    return known and known.reason
+
+
+def test_any_way_of_saving_gives_the_same_baseline(saved_as, write):
+    path = write("known.toml", saved_as(TEXT + 'owner = "cache team"\n'))
+    assert read_baseline(path) == read_baseline(write("plain.toml", TEXT))
+    assert reason(path) == "adapters are not in the key yet"
+
+
+@pytest.mark.parametrize("field", ["target", "property", "signature"])
+def test_an_entry_needs_the_same(write, field):
+    assert reason(write("known.toml", TEXT), **{field: "another"}) is None
+
+
+def test_an_entry_with_options_applies_only_to_cases_that_have_them(write):
+    path = write("known.toml", TEXT + 'options = { policy = "priority" }')
+    assert reason(path, policy="priority", drafts=1)
+    assert reason(path, policy="fcfs") is reason(path) is None
+
+
+def test_it_applies_only_when_named(cli, regression, write):
+    write("baseline.toml", TEXT)
+    assert cli("replay", regression("lora-ignored")).returncode == 1
+    done = cli("replay", regression("lora-ignored"), "--baseline", "baseline.toml", "--json")
+    assert (done.returncode, done.value["known"][0]["count"]) == (0, 1)
+    write("pyproject.toml", '[tool.kvproof]\nbaseline = "baseline.toml"')
+    assert cli("replay", regression("lora-ignored")).returncode == 0
+
+
+def test_an_expired_entry_fails_again_and_says_so(cli, regression, write):
+    write("known.toml", TEXT.replace("2999", "2020"))
+    done = cli("replay", regression("lora-ignored"), "--baseline", "known.toml")
+    assert done.returncode == 1
+    assert "expired on 2020-01-01" in done.stderr
+
+
+def test_the_search_goes_on_to_another_bug_under_the_same_property(search, write):
+    class TwoBugs(BUGS["lora-ignored"].factory, BUGS["publish-unwritten"].factory):
+        pass
+
+    path = write("known.toml", TEXT.replace("planted:*", "own"))
+    result = search(Target(cache=TwoBugs, rules=RULES), baseline=path, ops=3000)
+    kinds = [finding.breach.kind() for finding in result.findings]
+    assert [known.signature for known in result.known] == ["differs in lora"]
+    assert ("right-kv", "never written") in kinds
+    assert ("right-kv", "differs in lora") not in kinds
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format = 1", "format = 2", "at format: version 2"),
+        ("expires", "expiry", r"at known\[0\]: unknown key 'expiry'; did you mean 'expires'"),
+        ("[[known]]", "[[knwon]]", "did you mean 'known'"),
+        ('"right-kv"', '"wrong-kv"', "there is no property 'wrong-kv'"),
+        ('"adapters are not in the key yet"', '" "', r"at known\[0\]\.reason"),
+        ("2999-01-01", '"01/02/2999"', r"at known\[0\]\.expires"),
+        ('lora"', "lora", "not valid TOML: .*line 6"),
+    ],
+)
+def test_a_bad_baseline_names_the_file_the_place_and_the_cause(write, old, new, message):
+    path = write("known.toml", TEXT.replace(old, new))
+    with pytest.raises(UsageError, match=f"^{path}: .*{message}"):
+        read_baseline(path)

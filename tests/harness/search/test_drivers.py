@@ -1,0 +1,122 @@
+"""Determinism, scale-out, the exhaustive driver, and what makes a run inconclusive."""
+
+import subprocess
+import sys
+from itertools import combinations
+
+import pytest
+
+from kvproof import Target
+from kvproof.harness.cases.ops import AddRoot, Clear
+from kvproof.harness.execution.adapter_check import self_check
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.search.searcher import Search, Searcher
+from kvproof.targets.plain.cache import PlainCache
+from kvproof.testing import load_target
+
+DIGEST_OF_OPS = """
+import hashlib, itertools
+from kvproof.harness.search.swarm import swarm
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.adapter_check import self_check
+from kvproof.testing import load_target
+
+executor = Executor(load_target("plain"))
+outcomes = itertools.islice(swarm(executor, self_check(executor), "7"), 300)
+print(hashlib.sha256(repr([(each.case, each.notes) for each in outcomes]).encode()).hexdigest())
+"""
+
+
+def test_a_seed_gives_the_same_ops_under_any_hash_seed(monkeypatch):
+    digests = []
+    for hash_seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
+        digests.append(subprocess.check_output([sys.executable, "-c", DIGEST_OF_OPS]))
+    assert digests[0] == digests[1] != b""
+
+
+@pytest.mark.parametrize("target", ["planted:stale-index", "planted:clear-hang"])
+def test_a_seed_and_an_op_budget_give_the_same_findings(cli, target):
+    def summary(hash_seed):
+        arguments = ("check", target, "--seed", 7, "--ops", 2000, "--json")
+        value = cli(*arguments, env={"PYTHONHASHSEED": hash_seed}).value
+        return [finding["case"] for finding in value["findings"]], value["ops"], value["reached"]
+
+    first = summary("1")
+    assert first[0]
+    assert first == summary("2")
+
+
+def test_no_two_workers_share_a_seed():
+    seeds = [
+        Searcher(Target(), Search(seed, shard=(shard, 12)), job, restarts).seed
+        for seed in (1, 11)
+        for shard in (1, 11)
+        for job in (1, 11)
+        for restarts in (1, 11)
+    ]
+    assert len(set(seeds)) == len(seeds)
+
+
+def test_shards_search_different_cases(search):
+    one, other = (search("spec", ops=1000, shard=(shard, 2)).reached for shard in (1, 2))
+    assert one != other
+
+
+def test_a_bug_that_every_job_finds_is_reported_once(search):
+    result = search("planted:walk-stops-early", ops=1500, jobs=3)
+    assert len(result.findings) == 1
+    assert result.ops >= 1500
+
+
+def test_builtin_reaches_every_feature_every_fault_point_and_every_pair(search):
+    result = search("builtin", ops=60_000, contract="cache")
+    features = sorted(self_check(Executor(load_target("builtin"))).features())
+    unmet = [
+        pair for pair in combinations(features, 2) if f"pair:{'+'.join(pair)}" not in result.reached
+    ]
+    assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+    assert unmet == [("partial_hits", "state_hits")]  # No state is kept from the middle of a block.
+
+
+def test_a_search_that_reaches_too_little_is_inconclusive(search):
+    result = search("spec", ops=5)
+    assert result.verdict == "inconclusive"
+    assert "never reached" in result.doubts[0]
+
+
+def test_a_cache_that_never_reuses_does_not_pass(search):
+    class Forgetful(PlainCache):
+        def commit(self, request):
+            pass
+
+    assert search(Target(cache=Forgetful), ops=2000).verdict == "fail"
+
+
+def test_a_key_that_truncates_token_ids_is_found(search):
+    class Narrow(PlainCache):
+        def admit(self, request, prompt, budget):
+            narrowed = [token % 2**16 for token in prompt.tokens]
+            return super().admit(request, prompt._replace(tokens=narrowed), budget)
+
+    (finding,) = search(Target(cache=Narrow), fail_fast=True).findings
+    assert finding.breach.kind() == ("right-kv", "differs in tokens")
+
+
+@pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 1758), ("cache", 2, 1079)])
+def test_exhaustive_state_counts(search, contract, depth, states):
+    result = search("builtin", driver="exhaustive", contract=contract, depth=depth)
+    (bounds,) = result.bounds
+    assert (result.verdict, bounds.complete, bounds.states) == ("pass", True, states)
+
+
+def test_exhaustive_finds_the_clear_hang_at_depth_two_and_not_before(search):
+    assert search("planted:clear-hang", driver="exhaustive", depth=1).verdict == "pass"
+    (finding,) = search("planted:clear-hang", driver="exhaustive", depth=2, fail_fast=True).findings
+    assert finding.case.ops == (AddRoot(), Clear())
+
+
+def test_exhaustive_cut_short_is_inconclusive(cli):
+    done = cli("check", "spec", "--driver", "exhaustive", "--depth", 6, "--ops", 500)
+    assert done.returncode == 3
+    assert "cut short" in done.stdout

@@ -1,0 +1,121 @@
+"""A user's own suite, with the machines, a folder of cases and an exported test."""
+
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from kvproof.harness.files.case_file import read_case
+from kvproof.harness.reports.export import exported_test
+from kvproof.targets.planted import BUGS
+
+MACHINES = """
+from kvproof.testing import machine_tests
+
+test_cache = machine_tests({!r}, examples=60)
+"""
+
+
+def test_the_machines_pass_on_a_good_cache(pytester):
+    pytester.makepyfile(MACHINES.format("spec"))
+    pytester.runpytest_subprocess().assert_outcomes(passed=3)
+
+
+def assert_one_bug_is_reported_once(result, folder):
+    result.assert_outcomes(failed=3)
+    lines = [line for line in result.outlines if line.startswith("planted:walk-stops-early: ")]
+    (path,) = (folder / line.rpartition(": ")[2] for line in lines)
+    assert read_case(path).finding.property == "matches-spec"
+
+
+def test_under_xdist_a_failure_writes_its_case(pytester):
+    pytester.makepyfile(MACHINES.format("planted:walk-stops-early"))
+    assert_one_bug_is_reported_once(pytester.runpytest_subprocess("-n", "2"), pytester.path)
+
+
+def test_socket_workers_send_their_cases_home(pytester, tmp_path):
+    test = pytester.makepyfile(MACHINES.format("planted:walk-stops-early"))
+    servers, options = [], ["--dist", "load"]
+    try:
+        for name in ("one", "other"):
+            folder = tmp_path / name
+            folder.mkdir()
+            shutil.copy(test, folder)
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                address = f"127.0.0.1:{probe.getsockname()[1]}"
+            command = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
+            servers.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))
+            servers[-1].stdout.readline()
+            options += ["--tx", f"socket={address}//chdir={folder}"]
+        assert_one_bug_is_reported_once(pytester.runpytest_subprocess(*options), pytester.path)
+    finally:
+        for server in servers:
+            with server:
+                server.kill()
+
+
+def test_a_random_seed_is_printed(pytester):
+    pytester.makepyfile("def test_nothing(): pass")
+    runs = [pytester.runpytest_subprocess("--kvproof-seed", "random") for _ in range(2)]
+    assert len({re.search(r"--kvproof-seed=(\d+)", run.stdout.str())[1] for run in runs}) == 2
+
+
+def test_a_folder_of_cases_becomes_tests(pytester, regression):
+    folder = pytester.mkdir("cases")
+    for name in ("lora-ignored", "cached-counts-as-used", "clear-hang"):
+        shutil.copy(regression(name), folder)
+    pytester.makepyfile(
+        """
+        from kvproof.testing import regression_tests
+
+        test_fixed = regression_tests("cases", "plain")
+        test_broken = regression_tests("cases", "planted:lora-ignored")
+        """
+    )
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=4, failed=2)
+    result.stdout.fnmatch_lines(["inconclusive: *the Tree contract", "FINDING right-kv*"])
+
+
+def test_a_suite_that_does_not_use_it_loads_none_of_the_harness(pytester):
+    pytester.makepyfile(
+        """
+        import sys
+
+        def test_nothing():
+            heavy = {"kvproof.harness.execution", "torch", "numpy", "msgspec"}
+            assert not heavy & set(sys.modules)
+        """
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def run_exported(saved, target):
+    namespace = {}
+    exec(exported_test(saved, target, {}), namespace)
+    (test,) = (value for name, value in namespace.items() if name.startswith("test_"))
+    test()
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, bug in BUGS.items() if "terminates" not in bug.properties]
+)
+def test_an_exported_test_fails_on_its_bug_and_passes_without_it(regression, name):
+    saved = read_case(regression(name))
+    run_exported(saved, "plain")
+    with pytest.raises(AssertionError, match=saved.finding.property):
+        run_exported(saved, saved.target)
+
+
+def test_an_exported_hang_fails_without_hypothesis(cli, regression, tmp_path):
+    assert cli("export", regression("clear-hang"), "--out", "test_hang.py").returncode == 0
+    script = (
+        "import sys, test_hang; sys.modules['hypothesis'] = None; test_hang.test_terminates_clear()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "AssertionError: terminates: clear did not return" in done.stderr
