@@ -7,32 +7,37 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+from kvproof.targets.engines.sglang.tested import ENGINE as SGLANG
+from kvproof.targets.engines.vllm.tested import ENGINE as VLLM
+
+ENGINES = (VLLM, SGLANG)
 _SHARED = (
     "numpy transformers==5.19.0 pydantic msgspec pyzmq psutil pybase64 aiohttp requests pillow"
 )
-_VLLM = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
-_VLLM_BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
-_SGLANG = "meteorjson openai partial_json_parser jsonschema sentencepiece blake3 gguf dill einops"
-
-# What to install with its dependencies, and what without.
-RECIPES = {
-    "vllm==0.35.0": (_VLLM, _VLLM_BARE),
-    "vllm==0.16.0": (f"{_VLLM} {_SGLANG} mistral_common fastapi diskcache", _VLLM_BARE),
-    "sglang==1.0.1": (_SGLANG, ""),
-}
+_EXIT_USAGE = 2
 
 
 def main(engines: list[str]) -> int:
-    if not engines or not set(engines) <= RECIPES.keys():
-        print(f"kvproof: name one or more of: {', '.join(RECIPES)}", file=sys.stderr)
-        return 2
+    """Install the releases named as `engine==version`, and return the exit code."""
+    recipes = {
+        engine.requirement(release): release.recipe
+        for engine in ENGINES
+        for release in engine.releases
+    }
+    if not engines or any(name not in recipes for name in engines):
+        print(f"kvproof: name one or more of: {', '.join(recipes)}", file=sys.stderr)
+        return _EXIT_USAGE
     if not find_spec("torch"):
         print("kvproof: install torch first; its CPU build is enough", file=sys.stderr)
-        return 2
-    whole = " ".join([_SHARED, *(RECIPES[engine][0] for engine in engines)]).split()
-    bare = " ".join([*engines, *(RECIPES[engine][1] for engine in engines)]).split()
+        return _EXIT_USAGE
+    with_dependencies, bare = _SHARED.split(), list(engines)
+    for name in engines:
+        with_dependencies += recipes[name].with_dependencies.split()
+        bare += recipes[name].bare.split()
     pip = [sys.executable, "-m", "pip", "install", "--no-warn-conflicts"]
-    return subprocess.call([*pip, *whole]) or subprocess.call([*pip, "--no-deps", *bare])
+    if failure := subprocess.call([*pip, *with_dependencies]):
+        return failure
+    return subprocess.call([*pip, "--no-deps", *bare])
 
 
 if __name__ == "__main__":

@@ -17,20 +17,26 @@ class _Absent(type):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return _Absent(f"{cls.__name__}.{name}", (), {})
+        return _absent(f"{cls.__name__}.{name}")
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        if cls.__bases__ != (object,):
+        is_engines_subclass = cls.__bases__ != (object,)
+        if is_engines_subclass:
             return super().__call__(*args, **kwargs)
         if not _is_importing(sys._getframe(1)):
             raise UsageError(
                 f"the engine called {cls.__name__}, which is not installed and has only a stand-in"
             )
         is_decorating = args and isinstance(args[0], FunctionType)
-        return _Absent(f"the kernel {args[0].__name__}", (), {}) if is_decorating else cls
+        return _absent(f"the kernel {args[0].__name__}") if is_decorating else cls
 
     def __getitem__(cls, grid: object) -> Any:
+        """Allow `kernel[grid]`, as Triton launches one, and `Name[T]` in an annotation."""
         return cls
+
+
+def _absent(name: str) -> _Absent:
+    return _Absent(name, (), {})
 
 
 def _is_importing(frame: Any) -> bool:
@@ -40,16 +46,20 @@ def _is_importing(frame: Any) -> bool:
 
 
 class _StandIn(ModuleType):
+    """A module that has every name."""
+
     __version__ = "0.0.0"
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        setattr(self, name, _Absent(f"{self.__name__}.{name}", (), {}))
+        setattr(self, name, _absent(f"{self.__name__}.{name}"))
         return getattr(self, name)
 
 
 class _Finder(MetaPathFinder, Loader):
+    """Answers an import of these packages, or of anything in them, with a stand-in."""
+
     def __init__(self, packages: Sequence[str]) -> None:
         self._packages = packages
 
@@ -67,7 +77,6 @@ class _Finder(MetaPathFinder, Loader):
 
 
 def stand_in_for(*packages: str) -> None:
-    """Only for those not installed. Calling one outside an import is an error, never a pass."""
-    sys.meta_path.append(
-        _Finder([name for name in packages if name not in sys.modules and not find_spec(name)])
-    )
+    """Make importable those that are not installed. A call after the import is an error."""
+    absent = [name for name in packages if name not in sys.modules and not find_spec(name)]
+    sys.meta_path.append(_Finder(absent))

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from sglang.srt.managers.req import Req
@@ -15,22 +15,41 @@ from sglang.srt.mem_cache.common import checkpoint_kv_cache, release_kv_cache
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.sampling.sampling_params import SamplingParams
 
+from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Prompt
 from kvproof.targets.engines.sglang.pools import ROWS, build_pools
 
 _DECODER_ONLY = SimpleNamespace(is_encoder_decoder=False)
-_SAMPLING = SamplingParams(max_new_tokens=2**20)
-_LAST_TOKEN = 0
+_SAMPLING = SamplingParams(max_new_tokens=2**20)  # More than any request generates.
+_LAST_TOKEN = 0  # Any id will do, since its KV is never computed.
+_STATES_TO_ADMIT = 2  # One for the request itself, and one for the snapshot that it may lock.
+_STATE_GROUP = 1  # The one layout with states is ("full", "state").
 
 
 @dataclass
 class _Live:
+    """One of SGLang's requests, with the positions that are in its step."""
+
     req: Any
     start: int
     end: int
 
 
+class _PoolSize(NamedTuple):
+    """One pool's slots, by SGLang's own counters."""
+
+    capacity: int
+    free: int
+    evictable: int
+    protected: int
+
+    @property
+    def available(self) -> int:
+        return self.free + self.evictable
+
+
 def make_request(name: str, prompt: Prompt) -> Any:
+    """Return SGLang's `Req` for a prompt, with tokens and no text."""
     scope, tokens = prompt.scope, array("q", prompt.tokens)
     return Req(
         name,
@@ -44,11 +63,13 @@ def make_request(name: str, prompt: Prompt) -> Any:
 
 
 class SglangCache:
+    """A Cache that also orders copies of states, counts its slots and audits itself."""
+
     def __init__(self, core: str, config: Config) -> None:
         pools = build_pools(core, config)
         self.requests, self.allocator, self.tree = pools.requests, pools.allocator, pools.tree
         self._config = config
-        self._kind = config.groups[-1].kind
+        self._kind = config.groups[-1].kind  # Of the group beside full attention, if there is one.
         self._live: dict[str, _Live] = {}
         self._copies: list[Copy] = []
         if self._kind == "state":
@@ -63,7 +84,7 @@ class SglangCache:
         req = make_request(request, prompt)
         req.init_next_round_input(self.tree)
         hit = int(req.prefix_len)
-        live = _Live(req, hit, hit)
+        live = _Live(req, start=hit, end=hit)
         req.lock = self.tree.lock(req.last_node)
         if not self._prefill(live, min(budget, len(prompt.tokens) - hit)):
             self.tree.unlock(req.lock)
@@ -96,14 +117,16 @@ class SglangCache:
         live = self._live[request]
         kind, kv = self._config.groups[group].kind, live.req.kv
         if kind == "state":  # One slot, updated in place.
+            read_and_written = (live.start - 1, live.end - 1)
             return [
-                int(kv.mamba_pool_idx) if at + 1 in (live.start, live.end) else NO_SLOT
-                for at in range(live.end)
+                int(kv.mamba_pool_idx) if position in read_and_written else NO_SLOT
+                for position in range(live.end)
             ]
         row = self.requests.req_to_token[kv.req_pool_idx, : live.end]
         if kind == "window":
             row = self.allocator.translate_loc_from_full_to_swa(row.long())
-        return [slot if slot >= self._config.block_size else NO_SLOT for slot in row.tolist()]
+        padding_end = self._config.block_size  # Page 0 is padding, and stands for no slot.
+        return [slot if slot >= padding_end else NO_SLOT for slot in row.tolist()]
 
     def commit(self, request: str) -> None:
         live = self._live[request]
@@ -133,9 +156,15 @@ class SglangCache:
     def counters(self) -> dict[str, Counters]:
         """As in SGLang's own leak check, an idle cache may hold nothing outside the tree."""
         counters = {}
-        for name, (capacity, free, cached, shared) in self._sizes().items():
-            held = capacity - free - cached - shared if self._live else 0
-            counters[name] = Counters(capacity, free, held, shared, cached)
+        for name, size in self._sizes().items():
+            outside_tree = size.capacity - size.available - size.protected
+            counters[name] = Counters(
+                size.capacity,
+                size.free,
+                held=outside_tree if self._live else 0,
+                shared=size.protected,
+                cached=size.evictable,
+            )
         return counters
 
     def audit(self) -> list[str]:
@@ -146,27 +175,28 @@ class SglangCache:
             return [str(error)]
         return []
 
-    def _sizes(self) -> dict[str, tuple[int, int, int, int]]:
-        """Return each pool's capacity, and its free, evictable and protected slots."""
-        tree, allocator, page = self.tree, self.allocator, self._config.block_size
-        first, last = self._config.capacities[0] * page, self._config.capacities[-1] * page
-        free = (
-            allocator.full_available_size()
-            if self._kind == "window"
-            else allocator.available_size()
-        )
-        sizes = {"full": (first, free, tree.evictable_size(), tree.protected_size())}
+    def _sizes(self) -> dict[str, _PoolSize]:
+        """Return the size of each pool, by the kind of its group."""
+        tree, allocator = self.tree, self.allocator
+        capacities = [blocks * self._config.block_size for blocks in self._config.capacities]
+        if self._kind == "window":
+            free = allocator.full_available_size()
+        else:
+            free = allocator.available_size()
+        sizes = {
+            "full": _PoolSize(capacities[0], free, tree.evictable_size(), tree.protected_size())
+        }
         if self._kind == "window":
             ((pool, _),) = tree.window_lengths()
-            sizes["window"] = (
-                last,
+            sizes["window"] = _PoolSize(
+                capacities[-1],
                 allocator.swa_available_size(),
                 tree.window_evictable_size(pool),
                 tree.window_protected_size(pool),
             )
         elif self._kind == "state":
-            sizes["state"] = (
-                last,
+            sizes["state"] = _PoolSize(
+                capacities[-1],
                 allocator.state.slots.available_size(),
                 tree.mamba_evictable_size(),
                 tree.mamba_protected_size(),
@@ -176,23 +206,23 @@ class SglangCache:
     def _fits(self, start: int, end: int) -> bool:
         """SGLang raises when it runs out, so its scheduler first counts the room."""
         page = self._config.block_size
-        needed = (start // -page - end // -page) * page
+        needed = (blocks_needed(end, page) - blocks_needed(start, page)) * page
         return all(
-            needed <= free + cached
-            for name, (_, free, cached, _) in self._sizes().items()
-            if name != "state"
+            needed <= size.available for kind, size in self._sizes().items() if kind != "state"
         )
 
     def _has_states_for_one_more(self) -> bool:
-        """One for the request itself, and one for the snapshot that it may lock."""
-        return self._kind != "state" or sum(self._sizes()["state"][1:3]) >= 2
+        return self._kind != "state" or self._sizes()["state"].available >= _STATES_TO_ADMIT
 
     def _prefill(self, live: _Live, count: int) -> bool:
+        """Give slots to the prompt's next `count` tokens, or return False if they do not fit."""
         if not self._fits(live.end, live.end + count):
             return False
         live.req.extend_end = live.end + count
         batch = self._batch(live.req, ForwardMode.EXTEND, live.end + count)
-        batch.prefix_lens, batch.extend_lens, batch.extend_num_tokens = [live.end], [count], count
+        batch.prefix_lens = [live.end]
+        batch.extend_lens = [count]
+        batch.extend_num_tokens = count
         alloc_for_extend(batch)
         live.req.extend_batch_idx += 1
         live.end += count
@@ -205,4 +235,4 @@ class SglangCache:
         return batch
 
     def _copy_states(self, source: Any, target: Any) -> None:
-        self._copies.append(Copy(int(source), int(target), 1, group=1))
+        self._copies.append(Copy(int(source), int(target), length=1, group=_STATE_GROUP))

@@ -21,10 +21,10 @@ from sglang.srt.runtime_context import get_context, get_server_args
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 
-ROWS = 64
-_ROW_WIDTH_MAX = 2**18
+ROWS = 64  # Of the request pool, so the most requests that can be live.
+_ROW_WIDTH_MAX = 2**18  # The longest request, however large the pool.
 _ONE_HEAD = {"dtype": torch.float16, "head_num": 1, "head_dim": 8, "device": "cpu"}
-_overrides: dict[int, Any] = {}
+_overrides: dict[int, Any] = {}  # The server arguments in force, if any, under their page size.
 
 # By default a window slides only every 128 tokens, which a short case would never reach.
 os.environ.setdefault("SGLANG_SWA_EVICTION_INTERVAL", "1")
@@ -32,6 +32,8 @@ os.environ.setdefault("SGLANG_SWA_EVICTION_INTERVAL", "1")
 
 @dataclass
 class Pools:
+    """The three objects that SGLang's scheduler keeps its KV books in."""
+
     requests: Any
     allocator: Any
     tree: Any
@@ -89,7 +91,9 @@ def _allocator(config: Config, requests: Any) -> Any:
             full_attention_layer_ids=[0],
             **_ONE_HEAD,
         )
-        return SWATokenToKVPoolAllocator(size, last_size, page, torch.float16, "cpu", kv, False)
+        return SWATokenToKVPoolAllocator(
+            size, last_size, page, torch.float16, "cpu", kv, need_sort=False
+        )
     if kind == "state":
         kv = memory_pool.HybridLinearKVPool(
             size,
@@ -103,11 +107,12 @@ def _allocator(config: Config, requests: Any) -> Any:
             size, page, layer_num=1, enable_memory_saver=False, enable_alt_stream=False, **_ONE_HEAD
         )
     if page == 1:
-        return TokenToKVPoolAllocator(size, torch.float16, "cpu", kv, False)
-    return PagedTokenToKVPoolAllocator(size, page, torch.float16, "cpu", kv, False)
+        return TokenToKVPoolAllocator(size, torch.float16, "cpu", kv, need_sort=False)
+    return PagedTokenToKVPoolAllocator(size, page, torch.float16, "cpu", kv, need_sort=False)
 
 
 def build_pools(core: str, config: Config) -> Pools:
+    """Return an empty cache. `core` is `rust`, `python` or `radix`."""
     use_page_size(config.block_size)
     requests = _request_pool(config)
     allocator = _allocator(config, requests)
@@ -115,12 +120,19 @@ def build_pools(core: str, config: Config) -> Pools:
 
 
 def build_tree(core: str, config: Config, requests: Any, allocator: Any) -> Any:
+    """Return the tree over these pools, or raise `UsageError` if SGLang picks another core."""
     last = config.groups[-1]
-    params = CacheInitParams(False, requests, allocator, config.block_size)
+    params = CacheInitParams(
+        disable=False,
+        req_to_token_pool=requests,
+        token_to_kv_pool_allocator=allocator,
+        page_size=config.block_size,
+    )
     if core == "radix":
         return RadixCache(params)
     params.tree_core_backend = core
-    params.sliding_window_size = last.window - 1 if last.window else None  # Without the token.
+    # SGLang's window does not count the token itself.
+    params.sliding_window_size = last.window - 1 if last.window else None
     if last.kind == "state":
         allocator.state = requests.state
     kv_storage_of(requests, allocator).bind_window_retention(params.sliding_window_size, None)

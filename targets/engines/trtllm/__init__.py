@@ -13,10 +13,12 @@ RULES = Rules(scope_fields=("lora", "salt"), short_blocks=True, partial_match_ch
 
 
 def missing() -> str | None:
+    """Return what to tell the user if there is no installation to load the tree from."""
     return None if installed_folder() else NOT_INSTALLED
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
+    """Return the tree in `--source`, or else the installed one, or raise `UsageError`."""
     modules = load_modules(options.get("source"))
     return Target(
         tree=partial(TrtllmTree, modules), rules=RULES, versions={"TensorRT-LLM": modules.version}

@@ -16,6 +16,7 @@ from kvproof.targets.engines.trtllm import rawref
 
 _PARTS = ("tensorrt_llm", "runtime", "kv_cache_manager_v2")
 _TREE = "_block_radix_tree"
+_NAMES_USED = ("BlockRadixTree", "Block", "ReuseScope", "UselessBlockError", "remove_subtree")
 _ADVICE = (
     "kvproof is written for the Python tree of TensorRT-LLM 1.3.0rc23. Clone that tag"
     " (git clone --depth 1 -b v1.3.0rc23 https://github.com/NVIDIA/TensorRT-LLM) and pass"
@@ -27,18 +28,19 @@ _serials = count()
 
 @dataclass(frozen=True)
 class Modules:
+    """The two modules of TensorRT-LLM that the adapter calls, and their version."""
+
     tree: Any
     life_cycles: Any
     version: str
 
 
 def installed_folder() -> Path | None:
+    """Return where `tensorrt_llm` is installed, without importing it."""
     spec = find_spec(_PARTS[0])
-    return (
-        Path(spec.submodule_search_locations[0])
-        if spec and spec.submodule_search_locations
-        else None
-    )
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    return Path(spec.submodule_search_locations[0])
 
 
 def _package_in(root: Path) -> Path:
@@ -52,32 +54,38 @@ def _package_in(root: Path) -> Path:
 
 def _version_near(folder: Path) -> str:
     path = folder.parent.parent / "version.py"
-    match = path.is_file() and re.search(r'__version__ = "(.+)"', path.read_text(errors="replace"))
+    if not path.is_file():
+        return "unknown"
+    match = re.search(r'__version__ = "(.+)"', path.read_text(errors="replace"))
     return match[1] if match else "unknown"
 
 
+def _register_package(folder: Path) -> str:
+    """Make the folder a top-level package, without running its `__init__`, and return its name."""
+    serial = next(_serials)  # Each load has a name of its own, so that two sources never mix.
+    name = f"kv_cache_manager_v2_{serial}" if serial else "kv_cache_manager_v2"
+    package = ModuleType(name)
+    package.__path__ = [str(folder)]
+    vars(package)["rawref"] = rawref
+    sys.modules[name] = package
+    sys.modules[f"{name}.rawref"] = rawref
+    return name
+
+
 def load_modules(source: str | None) -> Modules:
+    """Import the tree from `source`, or else from the installation, or raise `UsageError`."""
     root = Path(source) if source else installed_folder()
     if root is None:
         raise UsageError(NOT_INSTALLED)
     folder = _package_in(root)
-    name = f"kv_cache_manager_v2_{next(_serials)}".removesuffix("_0")
-    package = sys.modules[name] = ModuleType(name)
-    package.__path__ = [str(folder)]
-    sys.modules[f"{name}.rawref"] = vars(package)["rawref"] = rawref
+    name = _register_package(folder)
     stand_in_for("cuda")
     try:
         tree = importlib.import_module(f"{name}.{_TREE}")
         life_cycles = importlib.import_module(f"{name}._life_cycle_registry")
         modules = Modules(tree, life_cycles, _version_near(folder))
-        for needed in (
-            "BlockRadixTree",
-            "Block",
-            "ReuseScope",
-            "UselessBlockError",
-            "remove_subtree",
-        ):
-            getattr(tree, needed)
+        for needed in _NAMES_USED:
+            getattr(tree, needed)  # Raises if the interface has moved.
     except Exception as error:
         raise UsageError(
             f"{folder}: the tree cannot be loaded: {type(error).__name__}: {error}. {_ADVICE}"

@@ -14,6 +14,7 @@ class ReferenceType(Generic[T]):
     _target: T | None
 
     def __new__(cls, target: Any = None) -> "ReferenceType[T]":
+        """Return the target's valid reference, making one if it has none."""
         existing: ReferenceType[T] | None = getattr(target, "__rawref__", None)
         if existing is not None and existing.is_valid:
             return existing
@@ -24,13 +25,16 @@ class ReferenceType(Generic[T]):
         return reference
 
     def __call__(self) -> T | None:
+        """Return the target, or None once the reference is invalid."""
         return self._target
 
     @property
     def is_valid(self) -> bool:
+        """False for `NULL`, and after `invalidate`."""
         return self._target is not None
 
     def invalidate(self) -> None:
+        """Cut the reference for everyone who holds it."""
         self._target = None
 
 

@@ -9,6 +9,8 @@ from kvproof.targets.engines.trtllm.loader import Modules
 
 
 class TrtllmTree:
+    """A Tree of TensorRT-LLM's own blocks, with no layers and so no pages."""
+
     def __init__(self, modules: Modules, config: Config) -> None:
         # `match` drops blocks that have no pages, and with no layers none are expected.
         no_layers = SimpleNamespace(layers=[], tokens_per_block=config.block_size)
@@ -30,15 +32,13 @@ class TrtllmTree:
             except self._module.UselessBlockError as covered:
                 parent = covered.block
 
-    def match(self, prompt: Prompt, partial: bool) -> int:
-        return int(
-            self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens, partial).num_tokens
-        )
+    def match(self, prompt: Prompt, partial: bool) -> int:  # noqa: FBT001
+        found = self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens, partial)
+        return int(found.num_tokens)
 
     def remove(self, prompt: Prompt) -> None:
-        self._module.remove_subtree(
-            self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens).blocks[-1]
-        )
+        found = self.tree.match(self._reuse_scope(prompt.scope), prompt.tokens)
+        self._module.remove_subtree(found.blocks[-1])
 
     def clear(self) -> None:
         self.tree.clear()
@@ -58,7 +58,7 @@ class TrtllmTree:
         return snapshot
 
     def _reuse_scope(self, scope: Scope) -> Any:
-        lora, salt = (
-            self._ids.setdefault(name, len(self._ids)) for name in (scope.lora, scope.salt)
-        )
+        """Translate a scope, giving each new name the next unused integer."""
+        lora = self._ids.setdefault(scope.lora, len(self._ids))
+        salt = self._ids.setdefault(scope.salt, len(self._ids))
         return self._module.ReuseScope(lora, salt)

@@ -1,19 +1,33 @@
-"""vLLM's real cache manager and scheduler. Each release's differences are in one small file."""
+"""vLLM's real cache manager and scheduler.
 
-import importlib
-import logging
-from importlib.metadata import version
-from typing import Any
+`tested.py` has a record of each release. The record names a small module, `release_*.py`, which
+holds the calls that differ from one release to the next.
+"""
 
-from kvproof.targets.engines.releases import Engine
+from collections.abc import Mapping
+from typing import Any, Protocol
 
-ENGINE = Engine("vLLM", "vllm", ("0.35.0", "0.16.0"))
+from kvproof.reference.vocabulary import Config
 
 
-def installed_release() -> tuple[str, Any]:
-    """Return the version, and the module for the newest tested release that is not newer."""
-    number = version("vllm")
-    is_old = tuple(part.zfill(4) for part in number.split(".")[:2]) < ("0000", "0035")
-    release = importlib.import_module(f"{__name__}.release_0_{16 if is_old else 35}")
-    logging.getLogger("vllm").setLevel(logging.CRITICAL)  # It warns of every refusal.
-    return number, release
+class ManagerAdapter(Protocol):
+    """What a release's module defines to serve the Cache contract."""
+
+    REQUEST_ARGUMENTS: Mapping[str, object]  # What else its `Request` must be given.
+    EVENTS_NAME_GROUPS: bool  # If not, every event is taken to be of group 0.
+
+    def build_manager(self, config: Config, max_model_len: int) -> Any:
+        """Return an empty `KVCacheManager`, with one pool for all the config's groups."""
+
+    def begin_step(self, manager: Any) -> None:
+        """Make the calls that the release's scheduler makes once in each step."""
+
+    def look_up(self, manager: Any, request: Any) -> tuple[Any, int]:
+        """Return the blocks of the request's hit, and its length in tokens."""
+
+
+class SchedulerAdapter(Protocol):
+    """What a release's module defines to serve the Scheduler contract."""
+
+    def cache_config(self, config: Config) -> Any:
+        """Return the `KVCacheConfig` from which the scheduler builds its own manager."""

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from vllm import config as configs
 
 from kvproof.reference.vocabulary import Config
-from kvproof.targets.engines.vllm.scheduler_target import OPTIONS_DRAWN
+from kvproof.targets.engines.releases import Options
 
 MODEL_LEN_MAX = 64
 _TINY_LLAMA = {
@@ -31,18 +32,19 @@ def _model_config() -> Any:
         return configs.ModelConfig(model=folder, skip_tokenizer_init=True, dtype="float32")
 
 
-def options_of(config: Config) -> dict[str, Any]:
-    options = {name: config.options.get(name, values[0]) for name, values in OPTIONS_DRAWN.items()}
+def options_of(config: Config, drawn: Options) -> dict[str, Any]:
+    """Return a value for every option that is drawn: the config's, or else the default."""
+    options = {name: config.options.get(name, values[0]) for name, values in drawn.items()}
     # Drafts over a state need the model runner's own copies, which are not modelled.
     if any(group.kind == "state" for group in config.groups):
         options["drafts"] = 0
     return options
 
 
-def engine_config(config: Config, cache_config: Any) -> tuple[Any, int]:
+def engine_config(config: Config, options: Mapping[str, Any], cache_config: Any) -> tuple[Any, int]:
     """Return the `VllmConfig`, and the longest sequence that vLLM would let this pool serve."""
     _model_config().max_model_len = MODEL_LEN_MAX
-    engine = _validated(tuple(options_of(config).items()))
+    engine = _validated(tuple(options.items()))
     # The engine too fills these in only once it has sized the pool.
     engine.cache_config.block_size = config.block_size
     engine.cache_config.num_gpu_blocks = cache_config.num_blocks
@@ -51,14 +53,15 @@ def engine_config(config: Config, cache_config: Any) -> tuple[Any, int]:
         needed = sum(
             group.max_allocated_blocks_per_request(engine) for group in cache_config.kv_cache_groups
         )
-        if needed < cache_config.num_blocks:
+        if needed < cache_config.num_blocks:  # One of those is the null block.
             return engine, length
     return engine, 0
 
 
 @cache
-def _validated(drawn: tuple[tuple[str, Any], ...]) -> Any:
-    options = dict(drawn)
+def _validated(option_items: tuple[tuple[str, Any], ...]) -> Any:
+    """Build a `VllmConfig` once for each set of options, since vLLM is slow to validate one."""
+    options = dict(option_items)
     is_async, drafts, connector = options["async"], options["drafts"], options["connector"]
     speculative = transfer = None
     if drafts:

@@ -7,32 +7,36 @@ from typing import Any
 from vllm.v1.request import RequestStatus
 
 from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Prompt
-from kvproof.targets.engines.vllm import translate
+from kvproof.targets.engines.vllm import ManagerAdapter, translate
 
-_MAX_MODEL_LEN = 2**24
+_MAX_MODEL_LEN = 2**24  # Longer than any request, so that it never cuts one short.
 
 
 @dataclass
 class _Live:
+    """One of vLLM's requests, and what its scheduler would remember of the step."""
+
     request: Any
-    end: int
+    end: int  # How many positions have a slot.
     drafts: Sequence[int] = ()
 
 
 class VllmCache:
-    def __init__(self, release: Any, config: Config) -> None:
-        self.manager = release.build_manager(config, _MAX_MODEL_LEN)
-        self._release = release
+    """A Cache that also speculates, counts its blocks and announces events."""
+
+    def __init__(self, adapter: ManagerAdapter, config: Config) -> None:
+        self.manager = adapter.build_manager(config, _MAX_MODEL_LEN)
+        self._adapter = adapter
         self._config = config
         self._live: dict[str, _Live] = {}
 
     def begin_step(self) -> None:
-        self._release.begin_step(self.manager)
+        self._adapter.begin_step(self.manager)
 
     def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
-        size, arguments = self._config.block_size, self._release.REQUEST_ARGUMENTS
+        size, arguments = self._config.block_size, self._adapter.REQUEST_ARGUMENTS
         new = translate.make_request(request, prompt, size, _MAX_MODEL_LEN, **arguments)
-        blocks, hit = self._release.look_up(self.manager, new)
+        blocks, hit = self._adapter.look_up(self.manager, new)
         count = min(budget, new.num_tokens - hit)
         if self.manager.allocate_slots(new, count, hit, blocks) is None:
             return None
@@ -42,7 +46,8 @@ class VllmCache:
 
     def extend(self, request: str, tokens: Sequence[int]) -> bool:
         live = self._live[request]
-        if generated := list(tokens[live.request.num_tokens - live.end :]):
+        already_known = live.request.num_tokens - live.end
+        if generated := list(tokens[already_known:]):
             live.request.append_output_token_ids(generated)
         return self._allocate(live, len(tokens))
 
@@ -56,7 +61,8 @@ class VllmCache:
 
     def truncate(self, request: str, length: int) -> None:
         live = self._live[request]
-        live.request.append_output_token_ids(list(live.drafts[: length - live.request.num_tokens]))
+        accepted = live.drafts[: length - live.request.num_tokens]
+        live.request.append_output_token_ids(list(accepted))
         live.end = length
 
     def slots(self, request: str, group: int) -> Sequence[int]:
@@ -88,10 +94,13 @@ class VllmCache:
         return [each for event in self.manager.take_events() for each in translate.events_of(event)]
 
     def entries(self) -> Iterable[Entry]:
-        return translate.entries_of(self.manager.block_pool, self._release.EVENTS_NAME_GROUPS)
+        with_groups = self._adapter.EVENTS_NAME_GROUPS
+        return translate.entries_of(self.manager.block_pool, with_groups=with_groups)
 
     def _allocate(self, live: _Live, count: int) -> bool:
+        """Ask for `count` more slots. vLLM is told of all the step's tokens, each time."""
         in_step = live.end + count - live.request.num_computed_tokens
-        granted = self.manager.allocate_slots(live.request, in_step) is not None
-        live.end += count * granted
-        return granted
+        if self.manager.allocate_slots(live.request, in_step) is None:
+            return False
+        live.end += count
+        return True

@@ -1,4 +1,4 @@
-"""What is particular to vLLM 0.16."""
+"""What is particular to vLLM 0.16: a `ManagerAdapter`."""
 
 from typing import Any
 
@@ -9,8 +9,6 @@ from vllm.v1.core.kv_cache_manager import KVCacheManager
 
 from kvproof.reference.vocabulary import Config, Group
 
-LAYOUTS = (("full",), ("window",), ("full", "window"), ("full", "state"))
-OPTIONS: dict[str, tuple[str, ...]] = {}
 REQUEST_ARGUMENTS = {"eos_token_id": None}
 EVENTS_NAME_GROUPS = False
 
@@ -25,11 +23,17 @@ def _spec(group: Group, size: int) -> Any:
 
 
 def build_manager(config: Config, max_model_len: int) -> Any:
+    """Return an empty manager, with one layer in each group and no tensors."""
     size = config.block_size
     groups = [
-        specs.KVCacheGroupSpec([f"layer{i}"], _spec(g, size)) for i, g in enumerate(config.groups)
+        specs.KVCacheGroupSpec([f"layer{index}"], _spec(group, size))
+        for index, group in enumerate(config.groups)
     ]
-    cache_config = specs.KVCacheConfig(sum(config.capacities) + 1, [], groups)
+    cache_config = specs.KVCacheConfig(
+        num_blocks=sum(config.capacities) + 1,  # Block 0 is the null block.
+        kv_cache_tensors=[],
+        kv_cache_groups=groups,
+    )
     return KVCacheManager(cache_config, max_model_len, size, enable_kv_cache_events=config.events)
 
 
@@ -38,5 +42,6 @@ def begin_step(manager: Any) -> None:
 
 
 def look_up(manager: Any, request: Any) -> tuple[Any, int]:
+    """Return the blocks of the request's hit, and its length in tokens."""
     blocks, hit = manager.get_computed_blocks(request)
     return blocks, hit

@@ -1,4 +1,4 @@
-"""What is particular to vLLM 0.35."""
+"""What is particular to vLLM 0.35: a `ManagerAdapter` and a `SchedulerAdapter`."""
 
 from typing import Any
 
@@ -9,16 +9,6 @@ from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGrou
 
 from kvproof.reference.vocabulary import Config, Group
 
-LAYOUTS = (
-    ("full",),
-    ("window",),
-    ("state",),
-    ("full", "window"),
-    ("full", "state"),
-    ("full", "window", "window"),
-    ("full", "window", "state"),
-)
-OPTIONS = {"retention": ("default", "all")}
 REQUEST_ARGUMENTS: dict[str, object] = {}
 EVENTS_NAME_GROUPS = True
 
@@ -36,6 +26,7 @@ def _group(index: int, group: Group, size: int) -> Any:
 
 
 def cache_config(config: Config) -> Any:
+    """Describe one pool for all the groups, with one layer in each and no tensors."""
     return KVCacheConfig(
         num_blocks=sum(config.capacities) + 1,  # Block 0 is the null block.
         kv_cache_tensors=[],
@@ -47,6 +38,7 @@ def cache_config(config: Config) -> Any:
 
 
 def build_manager(config: Config, max_model_len: int) -> Any:
+    """Return an empty manager that hashes and schedules by the config's block size."""
     size = config.block_size
     return KVCacheManager(
         cache_config(config), max_model_len, size, size, enable_kv_cache_events=config.events
@@ -54,12 +46,13 @@ def build_manager(config: Config, max_model_len: int) -> Any:
 
 
 def begin_step(manager: Any) -> None:
+    """Start the manager's step, and drain what the scheduler drains in each one."""
     manager.new_step_starts()
-    # The scheduler drains these at every step.
     manager.take_boundary_state_offloads()
     manager.take_new_block_ids()
 
 
 def look_up(manager: Any, request: Any) -> tuple[Any, int]:
+    """Return the hit's blocks and length, and mark the request as the scheduler does."""
     blocks, hit, request.shared_prefix_boundary = manager.get_computed_blocks(request)
     return blocks, hit

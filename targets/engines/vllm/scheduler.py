@@ -4,14 +4,15 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from vllm.v1.outputs import DraftTokenIds, KVConnectorOutput, ModelRunnerOutput
 from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Plan, Prompt, Work
-from kvproof.targets.engines.vllm import release_0_35, translate
+from kvproof.targets.engines.releases import Options
+from kvproof.targets.engines.vllm import SchedulerAdapter, translate
 from kvproof.targets.engines.vllm.engine_config import engine_config, options_of
 
 _RESET_REFUSAL = "Failed to reset KV cache even when all the running requests are preempted"
@@ -25,19 +26,28 @@ class _Row:
     prefill_length: int
 
 
+class _Step(NamedTuple):
+    """A step that is scheduled and not yet complete."""
+
+    output: Any  # None if the scheduler had nothing to do.
+    ended_loads: Any  # What the worker will report with it.
+
+
 class VllmScheduler:
-    def __init__(self, config: Config) -> None:
-        cache_config = release_0_35.cache_config(config)
-        engine, self._length_max = engine_config(config, cache_config)
+    """A Scheduler that also loads from an outside store, and counts its blocks."""
+
+    def __init__(self, adapter: SchedulerAdapter, drawn: Options, config: Config) -> None:
+        cache_config = adapter.cache_config(config)
+        self._options = options_of(config, drawn)
+        engine, self._length_max = engine_config(config, self._options, cache_config)
         scheduler_type = engine.scheduler_config.get_scheduler_cls()
         self.scheduler = scheduler_type(
             engine, cache_config, StructuredOutputManager(engine), config.block_size
         )
         self._config = config
-        self._options = options_of(config)
         self._rows: dict[str, _Row] = {}
-        self._in_flight: deque[tuple[Any, Any]] = deque()
-        self._load_blocks: dict[str, list[int]] = {}
+        self._in_flight: deque[_Step] = deque()
+        self._load_blocks: dict[str, list[int]] = {}  # Group 0's, for each load in flight.
         self._ended_loads = KVConnectorOutput(finished_recving=set())
         self._arrivals = count(1)
         self._statistics: Counter[str] = Counter()
@@ -53,18 +63,25 @@ class VllmScheduler:
 
     def schedule(self) -> Plan:
         output = self.scheduler.schedule() if self.scheduler.should_schedule() else None
-        self._in_flight.append((output, self._ended_loads))
+        self._in_flight.append(_Step(output, self._ended_loads))
         if output is None:
             return Plan(overlaps=self._options["async"])
         self._ended_loads = KVConnectorOutput(finished_recving=set())
-        preempted, size = sorted(output.preempted_req_ids or ()), self._config.block_size
+        preempted = sorted(output.preempted_req_ids or ())
         if self._options["policy"] == "priority":
             self._statistics["priority_preemptions"] += len(preempted)
+        size = self._config.block_size
         copies = [
-            Copy(c.src_block_id * size, c.dst_block_id * size, size)
-            for c in output.kv_cache_block_copies or ()
+            Copy(copy.src_block_id * size, copy.dst_block_id * size, size)
+            for copy in output.kv_cache_block_copies or ()
         ]
-        return Plan(self._work(output), preempted, copies, self._loads(), self._options["async"])
+        return Plan(
+            work=self._work(output),
+            preempted=preempted,
+            copies=copies,
+            loads=self._loads(),
+            overlaps=self._options["async"],
+        )
 
     def complete(self, sampled: Mapping[str, Sequence[int]]) -> list[str]:
         output, ended_loads = self._in_flight.popleft()
@@ -87,7 +104,7 @@ class VllmScheduler:
     def abort(self, request: str) -> None:
         self.scheduler.finish_requests(request, RequestStatus.FINISHED_ABORTED)
 
-    def clear(self, preempt: bool) -> bool:
+    def clear(self, preempt: bool) -> bool:  # noqa: FBT001
         try:
             return bool(self.scheduler.reset_prefix_cache(reset_running_requests=preempt))
         except RuntimeError as error:
@@ -99,12 +116,15 @@ class VllmScheduler:
         if self.scheduler.connector:
             self.scheduler.connector.offers[request] = tokens
 
-    def finish_load(self, request: str, succeeded: bool) -> None:
+    def finish_load(self, request: str, succeeded: bool) -> None:  # noqa: FBT001
         ended, blocks = self._ended_loads, self._load_blocks.pop(request)
         ended.finished_recving.add(request)
-        if not succeeded and len(self._config.groups) > 1:
+        if succeeded:
+            return
+        # With several groups a failure is reported for the request, and with one for its blocks.
+        if len(self._config.groups) > 1:
             ended.failed_recving.add(request)
-        elif not succeeded:
+        else:
             ended.invalid_block_ids.update(blocks)
 
     def counters(self) -> dict[str, Counters]:
@@ -114,6 +134,7 @@ class VllmScheduler:
         return self._statistics
 
     def _work(self, output: Any) -> list[Work]:
+        """Bring the rows up to date as the model runner does, and list each request's part."""
         work = []
         cached = output.scheduled_cached_reqs
         for name, added, start in zip(
@@ -128,31 +149,27 @@ class VllmScheduler:
         for new in output.scheduled_new_reqs:
             tokens = list(new.prefill_token_ids)
             self._rows[new.req_id] = _Row([list(blocks) for blocks in new.block_ids], len(tokens))
-            work.append(
-                replace(
-                    self._part(output, new.req_id, new.num_computed_tokens),
-                    tokens=tokens,
-                    pads=True,
-                )
-            )
+            starting = self._part(output, new.req_id, new.num_computed_tokens)
+            work.append(replace(starting, tokens=tokens, pads=True))
         return work
 
     def _part(self, output: Any, name: str, start: int) -> Work:
         row, length = self._rows[name], output.num_scheduled_tokens[name]
         drafts = len(output.scheduled_spec_decode_tokens.get(name, ()))
         slots = self._slots(row.blocks, start, start + length)
-        return Work(name, start, length, slots, start + length >= row.prefill_length, drafts)
+        ends_prefill = start + length >= row.prefill_length
+        return Work(name, start, length, slots, samples=ends_prefill, drafts=drafts)
 
     def _loads(self) -> list[Work]:
-        connector, loads = self.scheduler.connector, []
+        """Take the loads that the connector has started since the last plan."""
+        connector, size = self.scheduler.connector, self._config.block_size
+        loads = []
         while connector and connector.started:
-            name, start, end, blocks = connector.started.pop(0)
-            slots = self._slots(blocks, start, end)
-            size = self._config.block_size
-            self._load_blocks[name] = [
-                slot // size for slot in slots[0][start:end] if slot != NO_SLOT
-            ]
-            loads.append(Work(name, start, end - start, slots))
+            load = connector.started.pop(0)
+            slots = self._slots(load.blocks, load.start, load.end)
+            filled = slots[0][load.start : load.end]
+            self._load_blocks[load.request] = [slot // size for slot in filled if slot != NO_SLOT]
+            loads.append(Work(load.request, load.start, load.end - load.start, slots))
         return loads
 
     def _slots(self, blocks: Sequence[Sequence[int]], start: int, end: int) -> list[list[int]]:

@@ -26,6 +26,8 @@ from kvproof.reference.vocabulary import (
     Stored,
 )
 
+_NULL_BLOCK = 0  # In a block table, it stands for a block that the request does not have.
+
 kv_cache_utils.init_none_hash(sha256)
 
 
@@ -37,10 +39,12 @@ def _sampling(max_tokens: int) -> Any:
 def make_request(
     name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object
 ) -> Any:
+    """Return vLLM's `Request` for a prompt. `extra` goes to its constructor."""
     scope, lora = prompt.scope, None
     if scope.lora is not None:
         path = f"/adapters/{scope.lora_weights or ''}"
-        lora = LoRARequest(scope.lora, 1 + zlib.crc32(ascii((scope.lora, path)).encode()), path)
+        lora_id = 1 + zlib.crc32(ascii((scope.lora, path)).encode())  # An id must be positive.
+        lora = LoRARequest(scope.lora, lora_id, path)
     media = [
         MultiModalFeatureSpec(
             None, "image", item.digest, PlaceholderRange(item.offset, item.length)
@@ -51,7 +55,7 @@ def make_request(
         name,
         prompt.tokens,
         _sampling(max_tokens),
-        None,
+        pooling_params=None,
         mm_features=media or None,
         lora_request=lora,
         cache_salt=scope.salt,
@@ -64,30 +68,39 @@ def make_request(
 def slots_of(blocks: Sequence[int], group: Group, size: int, start: int, end: int) -> list[int]:
     """Follow the model runner, which keeps a state in the block where its last token falls."""
     if group.kind != "state":
-        return [block * size + i if block else NO_SLOT for block in blocks for i in range(size)]
+        return [
+            NO_SLOT if block == _NULL_BLOCK else block * size + offset
+            for block in blocks
+            for offset in range(size)
+        ]
     slots = [NO_SLOT] * end
-    for position in (start - 1, end - 1):
-        if 0 <= position // size < len(blocks) and blocks[position // size]:
-            slots[position] = blocks[position // size] * size
+    for position in (start - 1, end - 1):  # The state that the step reads, and the one it writes.
+        index = position // size
+        if 0 <= index < len(blocks) and blocks[index] != _NULL_BLOCK:
+            slots[position] = blocks[index] * size
     return slots
 
 
 def counters_of(pool: Any) -> dict[str, Counters]:
     """vLLM's free count takes in cached blocks. The count in use is made apart from it."""
-    in_use = sum([block.ref_cnt > 0 for block in pool.blocks[1:]])
-    return {"device": Counters(pool.num_gpu_blocks - 1, pool.get_num_free_blocks(), in_use)}
+    in_use = [block for block in pool.blocks[_NULL_BLOCK + 1 :] if block.ref_cnt > 0]
+    capacity = pool.num_gpu_blocks - 1  # Without the null block.
+    return {"device": Counters(capacity, free=pool.get_num_free_blocks(), held=len(in_use))}
 
 
-def entries_of(pool: Any, with_groups: bool) -> Iterator[Entry]:
+def entries_of(pool: Any, *, with_groups: bool) -> Iterator[Entry]:
+    """List the pool's reusable blocks, under the keys that its events use."""
     for block in pool.blocks:
         if block.block_hash is not None:
             key = kv_cache_utils.maybe_convert_block_hash(
                 kv_cache_utils.get_block_hash(block.block_hash)
             )
-            yield Entry(key, kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0)
+            group = kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0
+            yield Entry(key, group)
 
 
 def events_of(event: Any) -> list[Event]:
+    """Split one of vLLM's events, which may cover many blocks, into one for each block."""
     group = getattr(event, "group_idx", 0)
     if isinstance(event, BlockRemoved):
         return [Removed(Entry(key, group)) for key in event.block_hashes]

@@ -1,0 +1,51 @@
+"""The releases of vLLM that kvproof is tested with."""
+
+from kvproof.targets.engines.releases import Engine, Recipe, Release
+
+_IMPORTED = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
+_BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
+_RETENTION = ("default", "all")
+
+RELEASE_0_35 = Release(
+    version="0.35.0",
+    recipe=Recipe(with_dependencies=_IMPORTED, bare=_BARE),
+    adapter="kvproof.targets.engines.vllm.release_0_35",
+    layouts=(
+        ("full",),
+        ("window",),
+        ("state",),
+        ("full", "window"),
+        ("full", "state"),
+        ("full", "window", "window"),
+        ("full", "window", "state"),
+    ),
+    contracts={
+        "cache": {"retention": _RETENTION},
+        "scheduler": {
+            "token_budget": (64, 4, 6, 9),
+            "long_prefill": (0, 0, 2, 5),
+            "policy": ("fcfs", "priority"),
+            "async": (False, True),
+            "drafts": (0, 0, 1, 3),
+            "connector": ("none", "recompute", "fail"),
+            "reserve_whole_prompt": (True, False),
+            "retention": _RETENTION,
+        },
+    },
+)
+
+RELEASE_0_16 = Release(
+    version="0.16.0",
+    recipe=Recipe(
+        with_dependencies=(
+            f"{_IMPORTED} meteorjson openai partial_json_parser jsonschema sentencepiece blake3"
+            " gguf dill mistral_common fastapi diskcache"
+        ),
+        bare=_BARE,
+    ),
+    adapter="kvproof.targets.engines.vllm.release_0_16",
+    layouts=(("full",), ("window",), ("full", "window"), ("full", "state")),
+    contracts={"cache": {}},
+)
+
+ENGINE = Engine("vLLM", "vllm", (RELEASE_0_35, RELEASE_0_16))

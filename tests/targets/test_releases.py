@@ -1,0 +1,148 @@
+"""The records of the engines' releases, and what is chosen and installed from them."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from kvproof.reference.target import UsageError
+from kvproof.targets import install
+from kvproof.targets.engines import releases
+from kvproof.targets.engines.vllm import ManagerAdapter, SchedulerAdapter
+from kvproof.testing import load_target
+
+each_release = pytest.mark.parametrize(
+    ("engine", "release"),
+    [
+        pytest.param(engine, release, id=engine.requirement(release))
+        for engine in install.ENGINES
+        for release in engine.releases
+    ],
+)
+
+LOAD_THE_RECORDS = """
+import sys
+sys.modules.update(dict.fromkeys(["sglang", "torch", "vllm"]))  # Importing one now raises.
+from kvproof.targets.install import ENGINES
+print(*(engine.title for engine in ENGINES))
+"""
+
+
+def members_of(protocol):
+    return {name for name in (*vars(protocol), *protocol.__annotations__) if name[0] != "_"}
+
+
+ADAPTER_NEEDS = {
+    ("vllm", "cache"): members_of(ManagerAdapter),
+    ("vllm", "scheduler"): members_of(SchedulerAdapter),
+    ("sglang", "cache"): {"SglangCache"},
+}
+
+
+def names_defined_in(module):
+    """Read them from the source, since importing an adapter needs its engine."""
+    names = set()
+    for statement in ast.parse(Path(find_spec(module).origin).read_text()).body:
+        match statement:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                names.add(name)
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                names.add(name)
+            case ast.ImportFrom(names=imported):
+                names.update(alias.asname or alias.name for alias in imported)
+    return names
+
+
+def test_the_records_load_without_their_engines():
+    output = subprocess.check_output([sys.executable, "-c", LOAD_THE_RECORDS], text=True)
+    assert output == "vLLM SGLang\n"
+
+
+@each_release
+def test_the_record_is_complete(engine, release):
+    assert ("full",) in release.layouts
+    assert "cache" in release.contracts
+    for contract, options in release.contracts.items():
+        assert ADAPTER_NEEDS[engine.module, contract] <= names_defined_in(release.adapter)
+        assert all(len(set(values)) > 1 for values in options.values())
+    requirements = f"{release.recipe.with_dependencies} {release.recipe.bare}".split()
+    assert [Requirement(text) for text in requirements]
+
+
+@each_release
+def test_the_release_has_tests_and_an_environment_to_run_them(engine, release, root):
+    version = Version(release.version)
+    folder = f"tests/engines/{engine.module}_{version.major}_{version.minor}"
+    tox = (root / "tox.ini").read_text()
+    assert list((root / folder).glob("test_*.py"))
+    assert folder in tox
+    assert engine.requirement(release) in tox
+
+
+@each_release
+def test_a_tested_version_gets_its_own_record(engine, release):
+    """This fails if the releases are not newest first, or if two are of one series."""
+    assert engine.release_for(release.version) is release
+
+
+@pytest.mark.parametrize(
+    ("version", "chosen"),
+    [
+        ("0.1.dev1+g1234567", "0.16.0"),
+        ("0.9.2", "0.16.0"),
+        ("0.16.1", "0.16.0"),
+        ("0.34.9", "0.16.0"),
+        ("0.35.0.dev7+g1234567", "0.35.0"),
+        ("0.35.0rc1", "0.35.0"),
+        ("0.35.0+cpu", "0.35.0"),
+        ("0.100.0", "0.35.0"),
+        ("1.0", "0.35.0"),
+        ("dev", "0.35.0"),
+    ],
+)
+def test_another_version_is_treated_as(version, chosen):
+    two = tuple(each for each in install.VLLM.releases if each.version in ("0.35.0", "0.16.0"))
+    assert releases.Engine("vLLM", "vllm", two).release_for(version).version == chosen
+
+
+def test_a_contract_that_the_release_does_not_serve_is_refused(monkeypatch):
+    installed = releases.Installed("0.20.0", install.VLLM.release_for("0.20.0"), adapter=None)
+    monkeypatch.setattr(releases.Engine, "missing", lambda engine: None)
+    monkeypatch.setattr(releases.Engine, "installed_release", lambda engine: installed)
+    monkeypatch.setattr(releases.os, "environ", {})  # Loading an engine sets variables.
+    with pytest.raises(UsageError, match=r"vllm-scheduler does not run on vLLM 0\.20\.0"):
+        load_target("vllm-scheduler")
+
+
+@pytest.fixture
+def pip_calls(monkeypatch):
+    calls = []
+
+    def call(command):
+        calls.append(command)
+        return 0
+
+    monkeypatch.setattr(install, "find_spec", lambda module: object())
+    monkeypatch.setattr(install.subprocess, "call", call)
+    return calls
+
+
+@each_release
+def test_the_engine_is_installed_without_its_dependencies(engine, release, pip_calls):
+    assert install.main([engine.requirement(release)]) == 0
+    first, second = pip_calls
+    assert "--no-deps" not in first
+    assert set(release.recipe.with_dependencies.split()) <= set(first)
+    bare = second[second.index("--no-deps") + 1 :]
+    assert bare == [engine.requirement(release), *release.recipe.bare.split()]
+
+
+@pytest.mark.parametrize("names", [[], ["vllm"], ["vllm==0.35.0", "vllm==0.1.0"]], ids=str)
+def test_an_unknown_release_installs_nothing_and_lists_the_known_ones(names, pip_calls, capsys):
+    assert (install.main(names), pip_calls) == (2, [])
+    assert "vllm==0.35.0, vllm==0.16.0, sglang==1.0.1" in capsys.readouterr().err
