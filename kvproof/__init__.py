@@ -64,6 +64,7 @@ __all__ = [
     "Work",
 ]
 
+# Each name's module in `implementation`, which needs numpy and so is slow to import.
 _IMPORTED_ON_USE = {
     "BlockManager": "manager",
     "CorruptBlockError": "errors",
@@ -78,6 +79,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module 'kvproof' has no attribute {name!r}")
-        return getattr(
-            importlib.import_module(f"kvproof.implementation.{_IMPORTED_ON_USE[name]}"), name
-        )
+        module = importlib.import_module(f"kvproof.implementation.{_IMPORTED_ON_USE[name]}")
+        return getattr(module, name)

@@ -10,5 +10,7 @@ __all__ = ["checked", "load_target", "machine_tests", "regression_tests"]
 
 def load_target(name: str, *, source: str | None = None, device: str | None = None) -> Target:
     """Return the target that the command line knows by this name, with these flags."""
-    options = {"source": source, "device": device}
-    return registry.load_target(name, {key: value for key, value in options.items() if value})[0]
+    flags = {"source": source, "device": device}
+    given = {flag: value for flag, value in flags.items() if value}
+    target, _ = registry.load_target(name, given)
+    return target

@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kvproof.reference.lifecycle import CACHED, FREE, block_state, blocks_needed, is_legal
+from kvproof.reference.lifecycle import (
+    CACHED,
+    FREE,
+    HELD,
+    SHARED,
+    block_state,
+    blocks_needed,
+    is_legal,
+)
 from kvproof.reference.tree import blocks_of, shared_length
 from kvproof.reference.vocabulary import (
     Branches,
@@ -21,6 +29,8 @@ from kvproof.reference.vocabulary import (
 
 @dataclass(eq=False, repr=False)
 class Block:
+    """One block of the pool. Its state follows from its place and its readers."""
+
     number: int
     readers: int = 0
     place: "Place | None" = None  # None outside the tree.
@@ -29,6 +39,7 @@ class Block:
 
     @property
     def state(self) -> str:
+        """Free, held, shared or cached."""
         return block_state(self.place is not None, self.readers)
 
     def path(self) -> Symbols:
@@ -41,6 +52,7 @@ class Block:
         return symbols
 
     def become(self, place: "Place | None", readers: int) -> None:
+        """Change the block's place and readers, by a move that the lifecycle allows."""
         before = self.state
         self.place, self.readers = place, readers
         assert is_legal(before, self.state)
@@ -52,6 +64,8 @@ Place = tuple[Block | Scope, Symbols]
 
 @dataclass
 class Request:
+    """A live request, and the blocks that it reads, in order."""
+
     scope: Scope
     priority: int
     symbols: Symbols
@@ -79,8 +93,9 @@ class SpecCache:
         new = Request(prompt.scope, prompt.priority, prompt.symbols())
         reusable = new.symbols[:-1]  # The last token must be computed, for its logits.
         path = self._stored_path(new.scope, reusable)
-        whole = len(path) * self.block_size
-        source, part = self._closest_child(path[-1] if path else new.scope, reusable[whole:])
+        whole = len(path) * self.block_size  # Tokens in shared blocks. `part` more are copied.
+        parent = path[-1] if path else new.scope
+        source, part = self._closest_child(parent, reusable[whole:])
         end = min(len(new.symbols), whole + part + budget)
         if not self._has_room(blocks_needed(end, self.block_size) - len(path), besides=path):
             return None
@@ -97,7 +112,8 @@ class SpecCache:
         end = live.reserved + len(tokens)
         if not self._has_room(blocks_needed(end, self.block_size) - len(live.blocks)):
             return False
-        live.symbols += tuple(tokens[len(live.symbols) - live.reserved :])
+        already_known = len(live.symbols) - live.reserved  # What is left of the prompt.
+        live.symbols += tuple(tokens[already_known:])
         self._reserve(live, end)
         return True
 
@@ -124,7 +140,8 @@ class SpecCache:
 
     def slots(self, request: str, group: int) -> Sequence[int]:
         size = self.block_size
-        return [b.number * size + i for b in self.requests[request].blocks for i in range(size)]
+        blocks = self.requests[request].blocks
+        return [block.number * size + offset for block in blocks for offset in range(size)]
 
     def commit(self, request: str) -> None:
         live = self.requests[request]
@@ -159,15 +176,19 @@ class SpecCache:
 
     def counters(self) -> dict[str, Counters]:
         states = Counter(block.state for block in self.blocks)
-        return {"device": Counters(len(self.blocks), states.pop(FREE, 0), **states)}
+        counts = (states[FREE], states[HELD], states[SHARED], states[CACHED])
+        return {"device": Counters(len(self.blocks), *counts)}
 
     def links(self) -> list[Link]:
-        return [
-            Link(block.number, "held" if block.readers else "free", None)
-            if block.place is None
-            else Link(block.number, "tree", getattr(block.place[0], "number", None))
-            for block in self.blocks
-        ]
+        links = []
+        for block in self.blocks:
+            if block.place is None:
+                links.append(Link(block.number, "held" if block.readers else "free", None))
+            else:
+                above, _ = block.place
+                predecessor = above.number if isinstance(above, Block) else None
+                links.append(Link(block.number, "tree", predecessor))
+        return links
 
     def snapshot(self) -> Snapshot:
         below: dict[Block | Scope, Branches] = {}
@@ -190,13 +211,17 @@ class SpecCache:
         return path
 
     def _closest_child(self, parent: Block | Scope, rest: Symbols) -> tuple[Block | None, int]:
-        best: tuple[Block | None, int] = (None, 0)
-        for (above, content), block in self.tree.items() if self.partial_reuse else ():
-            if above == parent and shared_length(content, rest) > best[1]:
-                best = (block, shared_length(content, rest))
-        return best
+        """Return the first child that shares the most with `rest`, and how many tokens."""
+        if not self.partial_reuse:
+            return None, 0
+        closest, longest = None, 0
+        for (above, content), block in self.tree.items():
+            if above == parent and shared_length(content, rest) > longest:
+                closest, longest = block, shared_length(content, rest)
+        return closest, longest
 
     def _has_room(self, count: int, besides: Sequence[Block] = ()) -> bool:
+        """Say whether `count` blocks can be had, without evicting any of `besides`."""
         victims = count - len(self.free)
         return victims <= 0 or victims <= len(set(self.eviction_order()) - set(besides))
 

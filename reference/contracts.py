@@ -26,7 +26,7 @@ class Tree(Protocol):
     def attach(self, root: object, prompt: Prompt) -> None:
         """Add those of the prompt's blocks that are missing under `root`."""
 
-    def match(self, prompt: Prompt, partial: bool) -> int:
+    def match(self, prompt: Prompt, partial: bool) -> int:  # noqa: FBT001
         """Return how many leading tokens are stored: in whole blocks, unless `partial`."""
 
     def remove(self, prompt: Prompt) -> None:
@@ -91,7 +91,7 @@ class Scheduler(Protocol):
     def abort(self, request: str) -> None:
         """End a request. This alone may be called while any step is in flight."""
 
-    def clear(self, preempt: bool) -> bool:
+    def clear(self, preempt: bool) -> bool:  # noqa: FBT001
         """Forget everything reusable, first preempting all if asked. Return False to refuse."""
 
 
@@ -100,12 +100,16 @@ class Scheduler(Protocol):
 
 @runtime_checkable
 class Forks(Protocol):
+    """A cache that can branch a request, as parallel sampling and beam search do."""
+
     def fork(self, request: str, child: str) -> bool:
         """Start `child` with all that `request` has committed. Return False to refuse."""
 
 
 @runtime_checkable
 class Speculates(Protocol):
+    """A cache that holds draft tokens for one step, and can take the rejected ones back."""
+
     def speculate(self, request: str, drafts: Sequence[int]) -> bool:
         """After `extend`, give slots to draft tokens too. Return False to refuse."""
 
@@ -115,6 +119,8 @@ class Speculates(Protocol):
 
 @runtime_checkable
 class Suspends(Protocol):
+    """A cache that can swap a live request out to a lower tier, and in again."""
+
     def suspend(self, request: str) -> bool:
         """Move a request that is not in the step off the device. Return False to refuse."""
 
@@ -124,36 +130,48 @@ class Suspends(Protocol):
 
 @runtime_checkable
 class Copies(Protocol):
+    """A cache that moves KV between slots or tiers, and leaves the moving to its worker."""
+
     def take_copies(self) -> Iterable[Copy]:
         """Return the copies ordered since the last call, for the step to apply in order."""
 
 
 @runtime_checkable
 class Counts(Protocol):
+    """A target that counts its blocks by state, so that a leak shows in the call that made it."""
+
     def counters(self) -> Mapping[str, Counters]:
         """Return the counters of each pool, under any names."""
 
 
 @runtime_checkable
 class Audits(Protocol):
+    """A target with a consistency check of its own. Each flaw is a `no-leak` finding."""
+
     def audit(self) -> Iterable[str]:
         """Describe each flaw that the cache finds in its own structure."""
 
 
 @runtime_checkable
 class Links(Protocol):
+    """A cache whose blocks refer to their predecessors, and so can keep dead ones alive."""
+
     def links(self) -> Iterable[Link]:
         """List the device blocks. Asked only when there is one group, of full attention."""
 
 
 @runtime_checkable
 class Snapshots(Protocol):
+    """A cache that can show all that it holds, for comparison with the spec."""
+
     def snapshot(self) -> Snapshot:
         """Return the tree of reusable blocks."""
 
 
 @runtime_checkable
 class Announces(Protocol):
+    """A cache that tells a router which blocks it gains and loses."""
+
     def take_events(self) -> Iterable[Event]:
         """Return the events since the last call. Asked only when `Config.events` is set."""
 
@@ -163,6 +181,8 @@ class Announces(Protocol):
 
 @runtime_checkable
 class Fails(Protocol):
+    """A target with named points at which the harness can inject a fault."""
+
     def set_failpoint(self, failpoint: Callable[[str], None]) -> None:
         """From now on, call `failpoint(name)` at each of `Rules.fault_points`. It may raise.
 
@@ -172,6 +192,8 @@ class Fails(Protocol):
 
 @runtime_checkable
 class HoldsTensors(Protocol):
+    """A cache with storage of its own, which then holds the fingerprints."""
+
     def slot_mapping(self, requests: Sequence[str], group: int) -> Sequence[int]:
         """Get ready for a step of these requests, and return the slots that it writes."""
 
@@ -184,33 +206,43 @@ class HoldsTensors(Protocol):
 
 @runtime_checkable
 class DelaysCopies(Protocol):
+    """A cache whose copies stay in flight until they are awaited, or the harness ends them."""
+
     def deliver(self, index: int) -> bool:
         """Complete one of the copies in flight, counting round. Return False if there is none."""
 
 
 @runtime_checkable
 class HasDisk(Protocol):
+    """A cache with a disk tier, which must notice when its files are damaged."""
+
     def disk_files(self) -> Collection[int]:
         """Return descriptors of the disk tier's open files, for the harness to damage."""
 
 
 @runtime_checkable
 class Loads(Protocol):
+    """A scheduler that fetches KV from an outside store, by loads that may be late or fail."""
+
     def offer(self, request: str, tokens: int) -> None:
         """Before `submit`, say that an outside store holds this many of the request's tokens."""
 
-    def finish_load(self, request: str, succeeded: bool) -> None:
+    def finish_load(self, request: str, succeeded: bool) -> None:  # noqa: FBT001
         """Report the end of a load that a plan began."""
 
 
 @runtime_checkable
 class Reports(Protocol):
+    """A target that counts events of its own, such as hits on a lower tier."""
+
     def statistics(self) -> Mapping[str, int]:
         """Return running totals of what only the target can see, to count as reached."""
 
 
 @runtime_checkable
 class ShutsDown(Protocol):
+    """A cache that can be closed while requests are still live."""
+
     def shutdown(self) -> None:
         """Release everything. No call follows, but for `counters` under `Rules.exact`."""
 

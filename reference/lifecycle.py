@@ -5,7 +5,7 @@ from kvproof.reference.vocabulary import Group
 FREE, HELD, SHARED, CACHED = "free", "held", "shared", "cached"
 
 
-def block_state(in_tree: bool, readers: int) -> str:
+def block_state(in_tree: bool, readers: int) -> str:  # noqa: FBT001
     """Name the state of a block."""
     if in_tree:
         return SHARED if readers > 0 else CACHED

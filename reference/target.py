@@ -48,7 +48,7 @@ class Rules:
     keeps_slots: bool = False  # A scheduler never moves the slots of a request that is running.
     headroom_blocks: int = 0  # Of the config's blocks, those that it may hold back.
     extra_blocks: int | None = 0  # Block ids past the config's. None if slots index no pool.
-    states_per_request: int = 3
+    states_per_request: int = 3  # The most blocks of a state group that one request holds.
     references_per_token: int = 100  # Bounds an idle cache's growth, per token of capacity.
 
     # Trees only.

@@ -29,7 +29,7 @@ class SpecTree:
     def attach(self, root: object, prompt: Prompt) -> None:
         self.paths[prompt.scope].add(prompt.symbols())
 
-    def match(self, prompt: Prompt, partial: bool) -> int:
+    def match(self, prompt: Prompt, partial: bool) -> int:  # noqa: FBT001
         wanted = prompt.symbols()
         paths = self.paths.get(prompt.scope, ())
         longest = max((shared_length(path, wanted) for path in paths), default=0)
@@ -37,12 +37,13 @@ class SpecTree:
 
     def remove(self, prompt: Prompt) -> None:
         gone = prompt.symbols()
-        parent = gone[: (len(gone) - 1) // self.block_size * self.block_size]
-        # A path ends at the parent if it ran through the block, or if the block covered its end.
-        paths = {
-            parent if len(path) > len(parent) and path[: len(gone)] == gone[: len(path)] else path
-            for path in self.paths[prompt.scope]
-        }
+        last_block_start = (len(gone) - 1) // self.block_size * self.block_size
+        parent = gone[:last_block_start]
+        paths = set()
+        for path in self.paths[prompt.scope]:
+            # A path is cut back if it runs through the block, or if the block covers its end.
+            agrees = path[: len(gone)] == gone[: len(path)]
+            paths.add(parent if agrees and len(path) > len(parent) else path)
         self.paths[prompt.scope] = paths - {()}
         if not self.paths[prompt.scope]:
             del self.paths[prompt.scope]
@@ -61,5 +62,6 @@ class SpecTree:
         return snapshot
 
     def _is_covered(self, block: Symbols, siblings: Branches) -> bool:
+        """Say whether a block is short, and only the start of one that is already there."""
         is_short = len(block) < self.block_size
         return is_short and any(sibling[: len(block)] == block for sibling in siblings)

@@ -40,6 +40,8 @@ class Marked(NamedTuple):
 
 
 Symbol = int | Marked
+"""All that the model sees at one position."""
+
 Symbols = tuple[Symbol, ...]
 Branches = dict[Symbols, "Branches"]
 Snapshot = dict[Scope, Branches]
@@ -60,7 +62,11 @@ class Prompt(NamedTuple):
         if not self.extra_ids and not self.media:
             return tuple(self.tokens)
         extra_ids = dict(enumerate(self.extra_ids))
-        media = {m.offset + i: (m.digest, i) for m in self.media for i in range(m.length)}
+        media = {
+            item.offset + index: (item.digest, index)
+            for item in self.media
+            for index in range(item.length)
+        }
         return tuple(
             Marked(token, extra_ids.get(at, 0), media.get(at))
             if extra_ids.get(at) or at in media
