@@ -18,6 +18,8 @@ class _LostRun(Exception):
 
 
 class Admission:
+    """Finds a prompt's hit, checks that the rest fits, and only then takes any block."""
+
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._groups = config.groups
@@ -41,16 +43,17 @@ class Admission:
     def _attempt(self, prompt: Prompt, key: Key, budget: int) -> Request | None:
         length = len(key.data) // TOKEN_BYTES
         node = self._look_up(prompt, key, length - 1)  # The last token runs, for its logits.
-        request = Request(self._store, prompt, key, node if node and node.end else None)
-        whole = request.computed
+        tip = node if node and node.end else None  # A root is no hit.
+        request = Request(self._store, prompt, key, tip)
+        whole = request.computed  # Tokens in shared blocks. `part` more are copied.
         sources, part = self._find_part(node, key) if node and self._partial_reuse else ([], 0)
         hit = min(whole + part, length - 1) if part else whole
         end = min(length, hit + budget)
         shared_runs = request.shared_runs()
         for table, runs in zip(request.tables, shared_runs, strict=False):
-            needed = table.needs(whole, end, False)
+            needed = table.needs(whole, end, drafts=False)
             for run in runs:
-                if not run.readers:
+                if not run.readers:  # It is about to take room on the device, and not be evictable.
                     needed += len(run.blocks)
             if needed > table.device.available:
                 return None
@@ -69,6 +72,7 @@ class Admission:
         return request
 
     def _look_up(self, prompt: Prompt, key: Key, limit: int) -> Node[Run] | None:
+        """Return the node that ends the longest usable hit of at most `limit` tokens."""
         tree = self._store.tree
         root = tree.roots.get(prompt.scope)
         if root is None:
@@ -82,7 +86,8 @@ class Admission:
         """Return each group's block that holds the start of the next one, and how many tokens."""
         child, shared = self._store.tree.closest_child(node, key)
         runs = [run for run in child.values if run] if child else []
-        if [run.allocator for run in runs] != self._store.devices:
+        all_on_device = [run.allocator for run in runs] == self._store.devices
+        if not all_on_device:
             return [], 0
         return [run.blocks[0] for run in runs], min(shared, self._block_size - 1)
 
@@ -101,6 +106,7 @@ class Admission:
             table.adopt(self._onboard(request.shared_runs()[index]))
 
     def _onboard(self, runs: list[Run]) -> list[Run]:
+        """Bring a group's runs to the device, shallowest first, and return them as they now are."""
         on_device = []
         for run in reversed(runs):
             tier = run.allocator.tier

@@ -16,6 +16,7 @@ class Queued:
         self.newer = self.older = self
 
     def enter_after(self, older: "Queued") -> None:
+        """Join the queue that `older` is in, to be evicted right after it."""
         self.older, self.newer = older, older.newer
         older.newer.older = self
         older.newer = self
@@ -41,6 +42,7 @@ class Run(Queued):
         self.readers = readers
 
     def split_off(self, head: "Node[Run]") -> "Run | None":
+        """Give the leading blocks to `head`, as a new run. A state stays with the tail."""
         if self.allocator.group.kind == "state":
             return None
         count = head.end - head.start
@@ -64,13 +66,15 @@ class Allocator:
         self.lower = lower
         self.free = array("i", range(capacity))  # The front of the queue is the end.
         self.held = self.shared = self.cached = 0
-        self._queues: dict[int, Queued] = {}  # By priority. None is empty.
+        self._queues: dict[int, Queued] = {}  # By priority. A queue goes with its last run.
 
     @property
     def available(self) -> int:
+        """How many blocks are free, or could be evicted."""
         return len(self.free) + self.cached
 
     def counters(self) -> Counters:
+        """Return the running counts. Only an audit recounts them."""
         return Counters(self.capacity, len(self.free), self.held, self.shared, self.cached)
 
     def take(self, count: int) -> "array[int]":
@@ -109,7 +113,7 @@ class Allocator:
             queue = self._queues.get(run.priority)
             if queue is None:
                 queue = self._queues[run.priority] = Queued()
-            run.enter_after(queue.older)
+            run.enter_after(queue.older)  # In a circle, the newest run comes before the head.
             count = len(run.blocks)
             self.shared -= count
             self.cached += count
@@ -141,6 +145,6 @@ class Allocator:
         older, newer = run.older, run.newer
         older.newer, newer.older = newer, older
         del run.older, run.newer
-        if older is newer:
+        if older is newer:  # Only the head is left.
             del self._queues[run.priority]
         self.cached -= len(run.blocks)

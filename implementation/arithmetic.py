@@ -3,7 +3,7 @@
 
 def blocks_for(tokens: int, block_size: int) -> int:
     """Return how many blocks hold this many tokens."""
-    return -(-tokens // block_size)
+    return -(-tokens // block_size)  # Division, rounded up.
 
 
 def first_window_block(computed: int, window: int, block_size: int) -> int:

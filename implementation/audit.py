@@ -12,13 +12,15 @@ from kvproof.reference.vocabulary import Counters
 
 
 def find_flaws(store: Store, requests: Collection[Request]) -> Iterator[str]:
+    """Describe each way in which the tree or a pool disagrees with the live requests."""
     pins = Counter(request.tip for request in requests)
     readers: Counter[Run] = Counter()
     held: dict[Allocator, list[int]] = {allocator: [] for allocator in store.allocators}
     for request in requests:
-        for allocator, blocks in request.parked or ():
-            held[allocator] += blocks
-        if request.parked is None:
+        if request.parked is not None:
+            for allocator, blocks in request.parked:
+                held[allocator] += blocks
+        else:
             for table, shared in zip(request.tables, request.shared_runs(), strict=True):
                 held[table.device] += table.blocks_from(request.published)
                 readers.update(shared)
@@ -35,7 +37,8 @@ def find_flaws(store: Store, requests: Collection[Request]) -> Iterator[str]:
             for flaw in _node_flaws(store, node, pins[node], readers):
                 yield f"the node at depth {node.start} {flaw}"
     for allocator, own in held.items():
-        for flaw in _pool_flaws(allocator, [r for r in runs if r.allocator is allocator], own):
+        its_runs = [run for run in runs if run.allocator is allocator]
+        for flaw in _pool_flaws(allocator, its_runs, own):
             yield f"pool {allocator.tier}:{allocator.index} {flaw}"
 
 
@@ -47,7 +50,8 @@ def _node_flaws(store: Store, node: Node[Run], pins: int, readers: Counter[Run])
     if node.pins != pins:
         yield f"has {node.pins} pins for {pins} requests"
     if any(
-        (c.parent, c.label, c.start) != (node, label, node.end) for label, c in children.items()
+        (child.parent, child.label, child.start) != (node, label, node.end)
+        for label, child in children.items()
     ):
         yield "has a child that does not point back to it"
     if node.order is not None and node.order != sorted(children):
@@ -59,12 +63,11 @@ def _node_flaws(store: Store, node: Node[Run], pins: int, readers: Counter[Run])
     if node.is_unused and len(children) == 1 and next(iter(children.values())).is_unused:
         yield "was not merged with its child"
     for run, device in zip(node.values, store.devices, strict=True):
+        blocks_expected = 1 if device.group.kind == "state" else length
         if run is None:
             if device.group.kind == "full":
                 yield "has no value for full attention"
-        elif run.node is not node or len(run.blocks) != (
-            1 if device.group.kind == "state" else length
-        ):
+        elif run.node is not node or len(run.blocks) != blocks_expected:
             yield "has a value of another node"
         elif run.readers != readers[run] or (run.readers and run.allocator is not device):
             yield f"counts {run.readers} readers on {run.allocator.tier}, and has {readers[run]}"
@@ -75,7 +78,7 @@ def _pool_flaws(allocator: Allocator, runs: list[Run], held: list[int]) -> Itera
     cached = [block for run in runs if not run.readers for block in run.blocks]
     if sorted([*allocator.free, *held, *shared, *cached]) != list(range(allocator.capacity)):
         yield "has a block with no owner, or with two"
-    counted = Counters(allocator.capacity, *map(len, (allocator.free, held, shared, cached)))
+    counted = Counters(allocator.capacity, len(allocator.free), len(held), len(shared), len(cached))
     if allocator.counters() != counted:
         yield f"reports {allocator.counters()}, and holds {counted}"
     if Counter(allocator.cached_runs()) != Counter(run for run in runs if not run.readers):

@@ -41,7 +41,7 @@ class KVCache(BlockManager):
         self.device = torch.empty(0, device=device).device  # A bare "cuda" differs by thread.
         on_cuda = self.device.type == "cuda"
         pools: dict[tuple[int, Tier], Pool | DiskPool] = {}
-        self._layers = []
+        self._layers = []  # By group: a view of the device pool for each layer.
         for index, (group, layout) in enumerate(zip(config.groups, layouts, strict=True)):
             slots = 1 if group.kind == "state" else config.block_size
             pool = Pool(layout, config.capacities[index], slots, self.device, pin=False)

@@ -16,11 +16,13 @@ class DiskPool:
         self._checksums: dict[int, bytes] = {}
 
     def write_block(self, block: int, data: bytes) -> None:
+        """Store a block and note its checksum, or raise `OSError`."""
         if os.pwrite(self.file.fileno(), data, block * self._block_bytes) != len(data):
             raise OSError(f"the disk tier took only part of block {block}; is the disk full?")
         self._checksums[block] = hashlib.sha256(data).digest()
 
     def read_block(self, block: int) -> bytes:
+        """Return just what was written, or raise `CorruptBlockError`."""
         data = os.pread(self.file.fileno(), self._block_bytes, block * self._block_bytes)
         if hashlib.sha256(data).digest() != self._checksums[block]:
             raise CorruptBlockError(f"block {block} of the disk tier is truncated or corrupt")

@@ -11,10 +11,13 @@ from kvproof.reference.vocabulary import Cleared, Entry, Event, Removed, Stored
 
 Listener = Callable[[Sequence[Event]], None]
 
+_DIGEST_BYTES = 16
+
 _log = logging.getLogger("kvproof")
 
 
 def entries_of(run: Run) -> list[Entry]:
+    """Name a run's blocks as a router knows them. A state is its node's last block."""
     index, tier = run.allocator.index, run.allocator.tier
     return [Entry(digest, index, tier) for digest in run.node.digests[-len(run.blocks) :]]
 
@@ -38,22 +41,27 @@ class Announcer:
         while node.parent is not None and not node.digests:
             unnamed.append(node)
             node = node.parent
+        # The chain goes on from the last block that has a name, or starts from the scope.
         digest = node.digests[-1] if node.digests else ascii(tuple(node.scope)).encode()
         for node in reversed(unnamed):
             digests = []
             for depth in range(node.start, node.end):
                 label = make_label(self._block(node, depth), node.marks, depth * self._block_size)
-                digest = hashlib.blake2b(digest + ascii(label).encode(), digest_size=16).digest()
+                chained = digest + ascii(label).encode()
+                digest = hashlib.blake2b(chained, digest_size=_DIGEST_BYTES).digest()
                 digests.append(digest)
             node.digests = tuple(digests)
 
     def stored(self, run: Run) -> None:
+        """Queue an event for each of the run's blocks, parents first."""
         self._outbox += self._stored_events(run)
 
     def removed(self, run: Run) -> None:
+        """Queue an event for each of the run's blocks, deepest first."""
         self._outbox += map(Removed, reversed(entries_of(run)))
 
     def cleared(self) -> None:
+        """Replace all that is queued with the one event that makes it void."""
         self._outbox = [Cleared()]
 
     def flush(self) -> None:
@@ -62,7 +70,8 @@ class Announcer:
         So a listener that stays down costs no memory, and one that recovers has missed nothing.
         """
         events, self._outbox = self._outbox, []
-        was_behind, self._listener_is_behind = self._listener_is_behind, True
+        was_behind = self._listener_is_behind
+        self._listener_is_behind = True  # Until it has taken all of this.
         try:
             if was_behind:
                 self._listener([Cleared()])
@@ -85,4 +94,5 @@ class Announcer:
 
     def _block(self, node: Node[Run], depth: int) -> bytes:
         stride = self._block_size * TOKEN_BYTES
-        return node.data[(depth - node.start) * stride : (depth - node.start + 1) * stride]
+        offset = (depth - node.start) * stride
+        return node.data[offset : offset + stride]

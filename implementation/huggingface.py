@@ -15,6 +15,8 @@ from kvproof.reference.vocabulary import Prompt
 
 @dataclass(frozen=True)
 class Generation:
+    """What `PagedModel.generate` produced. `tokens` leaves out the prompt."""
+
     tokens: list[int]
     logits: torch.Tensor  # One row for each generated token.
     reused: int  # Prompt tokens that were not computed.
@@ -31,8 +33,11 @@ class _PagedLayer(DynamicLayer):  # type: ignore[misc]
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         # The model's order is (batch, head, token, dim), and the pool's is (token, 2, head, dim).
-        self._cache.write(self._layer, self._written, torch.cat([keys, values]).permute(2, 0, 1, 3))
-        return self._cache.gather(self._layer, self._read).permute(1, 2, 0, 3).split(1)  # type: ignore[no-untyped-call]
+        # The batch is 1, so its axis can hold the key and the value.
+        new = torch.cat([keys, values]).permute(2, 0, 1, 3)
+        self._cache.write(self._layer, self._written, new)
+        stored = self._cache.gather(self._layer, self._read).permute(1, 2, 0, 3)
+        return stored.split(1)  # type: ignore[no-untyped-call]
 
     def get_seq_length(self) -> int:
         return len(self._read) - len(self._written)
@@ -58,7 +63,7 @@ class PagedModel:
         return Layout(config.num_hidden_layers, (2, heads, width), model.dtype)
 
     def generate(self, prompt: Prompt, max_new_tokens: int) -> Generation:
-        """Raise `MemoryError` if the cache has no room for the request."""
+        """Return exactly `max_new_tokens` tokens. Raise `MemoryError` if the cache has no room."""
         if max_new_tokens < 1:
             raise MisuseError("max_new_tokens must be at least 1")
         request = object()
@@ -80,6 +85,7 @@ class PagedModel:
         return Generation(logits.argmax(-1).tolist(), logits, reused)
 
     def _step(self, request: object, tokens: Sequence[int]) -> torch.Tensor:
+        """Run the model on tokens that have slots, commit, and return the last one's logits."""
         cache = self.cache
         written = cache.slot_mapping([request])
         read = torch.as_tensor(cache.slots(request), device=cache.device)

@@ -2,19 +2,20 @@
 
 from typing import Any
 
-from kvproof.implementation.keys import Mark, decode_tokens
+from kvproof.implementation.keys import NO_MEDIA, Mark, decode_tokens
 from kvproof.implementation.store import Store
 from kvproof.implementation.tree import RadixTree
 from kvproof.reference.vocabulary import Link, Marked, Snapshot, Symbol
 
 
 def snapshot(tree: RadixTree[Any]) -> Snapshot:
+    """Return the tree block by block, undoing its path compression and its marks."""
     size = tree.block_size
     result: Snapshot = {scope: {} for scope in tree.roots}
     stack = [(root, result[scope], Mark(0)) for scope, root in tree.roots.items()]
     while stack:
-        node, branches, mark = stack.pop()
-        marks = {mark.position: mark for mark in node.marks}
+        node, branches, mark = stack.pop()  # A mark stays in force until the next one.
+        marks = {each.position: each for each in node.marks}
         symbols = []
         for position, token in enumerate(decode_tokens(node.data), node.start * size):
             mark = marks.get(position, mark)
@@ -26,14 +27,16 @@ def snapshot(tree: RadixTree[Any]) -> Snapshot:
 
 
 def _symbol(token: int, position: int, mark: Mark) -> Symbol:
-    if mark.media_offset >= 0:
+    if mark.media_offset != NO_MEDIA:
         return Marked(token, mark.extra_id, (mark.media_digest, position - mark.media_offset))
     return Marked(token, mark.extra_id) if mark.extra_id else token
 
 
 def count_nodes(tree: RadixTree[Any]) -> dict[str, int]:
+    """Count the nodes below the roots, and those of them that store nothing."""
     nodes = [node for root in tree.roots.values() for node in root.subtree() if node is not root]
-    return {"nodes": len(nodes), "valueless_nodes": sum(not any(node.values) for node in nodes)}
+    valueless = [node for node in nodes if not any(node.values)]
+    return {"nodes": len(nodes), "valueless_nodes": len(valueless)}
 
 
 def links(store: Store) -> list[Link]:

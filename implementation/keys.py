@@ -19,8 +19,12 @@ from kvproof.reference.vocabulary import Media, Prompt
 
 TOKEN_BYTES = 4
 TOKEN_MAX = 2**32 - 1
+NO_MEDIA = -1  # The `media_offset` of a mark that is outside every item.
 _TOKEN_TYPE = np.dtype(np.uint32)
 _BAD_TOKENS = f"tokens must be a flat sequence of integers from 0 to {TOKEN_MAX}"
+
+# The kinds of edge, in the order in which those at one position take effect.
+_MEDIA_ENDS, _EXTRA_ID_CHANGES, _MEDIA_STARTS = 0, 1, 2
 
 
 class Mark(NamedTuple):
@@ -29,7 +33,7 @@ class Mark(NamedTuple):
     position: int
     extra_id: int = 0
     media_digest: str = ""
-    media_offset: int = -1
+    media_offset: int = NO_MEDIA
 
 
 Marks = tuple[Mark, ...]
@@ -67,14 +71,15 @@ def decode_tokens(data: bytes) -> tuple[int, ...]:
 def encode_marks(changes: Sequence[tuple[int, int]], media: Sequence[Media]) -> Marks:
     """Merge each (position, new extra id) with the edges of the media items, in order."""
     marks: list[Mark] = []
-    edges = [(position, 1, extra_id, "", 0) for position, extra_id in changes]
-    edges += [(item.offset + item.length, 0, 0, "", -1) for item in media]
-    edges += [(item.offset, 2, 0, item.digest, item.offset) for item in media]
-    mark = Mark(-1)
+    # An edge is (position, kind, extra id, digest, offset).
+    edges = [(position, _EXTRA_ID_CHANGES, extra_id, "", 0) for position, extra_id in changes]
+    edges += [(item.offset + item.length, _MEDIA_ENDS, 0, "", NO_MEDIA) for item in media]
+    edges += [(item.offset, _MEDIA_STARTS, 0, item.digest, item.offset) for item in media]
+    mark = Mark(-1)  # Before the first token there is no extra id and no item.
     for position, kind, extra_id, digest, offset in sorted(edges):
         if marks and marks[-1].position == position:
             marks.pop()
-        if kind == 1:
+        if kind == _EXTRA_ID_CHANGES:
             mark = Mark(position, extra_id, mark.media_digest, mark.media_offset)
         else:
             mark = Mark(position, mark.extra_id, digest, offset)
@@ -83,6 +88,7 @@ def encode_marks(changes: Sequence[tuple[int, int]], media: Sequence[Media]) -> 
 
 
 def _marks_of(prompt: Prompt, length: int) -> Marks:
+    """Check the prompt's media and extra ids, and encode them."""
     end = 0
     for item in sorted(prompt.media, key=lambda item: item.offset):
         if item.offset < end or item.length < 1 or item.offset + item.length > length:
@@ -92,6 +98,7 @@ def _marks_of(prompt: Prompt, length: int) -> Marks:
     if len(prompt.extra_ids):
         if len(prompt.extra_ids) != length:
             raise MisuseError(f"{len(prompt.extra_ids)} extra ids were given for {length} tokens")
+        # With a 0 at each end, a first or last id that is not 0 shows as a change too.
         padded = np.pad(np.asarray(prompt.extra_ids), 1)
         changes = [(int(at), int(padded[at + 1])) for at in np.flatnonzero(np.diff(padded))]
     return encode_marks(changes, prompt.media)
@@ -124,6 +131,7 @@ class Key:
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Key":
+        """Copy a prompt into a key, or raise `MisuseError` if it is malformed."""
         data = encode_tokens(prompt.tokens)
         if len(prompt.extra_ids) or prompt.media:
             return cls(data, _marks_of(prompt, len(data) // TOKEN_BYTES))
@@ -136,9 +144,11 @@ class Key:
         self.data += data
 
     def between(self, start: int, end: int) -> bytes:
+        """Return the bytes of the tokens at positions from `start` up to `end`."""
         return bytes(self.data[start * TOKEN_BYTES : end * TOKEN_BYTES])
 
     def label(self, start: int, block_size: int) -> Label:
+        """Return what the block that begins at position `start` is filed under."""
         block = bytes(self.data[start * TOKEN_BYTES : (start + block_size) * TOKEN_BYTES])
         return make_label(block, self.marks, start) if self.marks else (block,)
 

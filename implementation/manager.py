@@ -44,7 +44,7 @@ class _AnnouncingLock:
             self._lock.release()
 
 
-def _new_part(request: Hashable, live: Request, data: bytes, drafts: bool) -> bytes:
+def _new_part(request: Hashable, live: Request, data: bytes, *, drafts: bool) -> bytes:
     """Check the tokens against what is left of the prompt, and return those that go beyond it."""
     end = min(live.reserved + len(data) // TOKEN_BYTES, live.prompt_length)
     expected = live.key.between(live.reserved, end)
@@ -97,18 +97,19 @@ class BlockManager:
             self._running[request] = admitted
             return admitted.computed
 
-    def extend(self, request: Hashable, tokens: Sequence[int], _drafts: bool = False) -> bool:
+    # A keyword-only `_drafts` would slow down the call that every decode step makes.
+    def extend(self, request: Hashable, tokens: Sequence[int], _drafts: bool = False) -> bool:  # noqa: FBT001, FBT002
         """Give slots to the prompt's next chunk, or to generated tokens. False means no room."""
         data = encode_tokens(tokens)
         with self._lock:
             live = self._running[request]
             end = live.reserved + len(tokens)
             if live.reserved < live.prompt_length or live.drafts or not data:
-                data = _new_part(request, live, data, _drafts)
+                data = _new_part(request, live, data, drafts=_drafts)
             if end <= live.room:
                 live.reserved = end
-            elif live.fits(end, _drafts):
-                live.reserve(end, _drafts)
+            elif live.fits(end, drafts=_drafts):
+                live.reserve(end, drafts=_drafts)
             else:
                 return False
             live.generated += data
@@ -117,8 +118,9 @@ class BlockManager:
     def speculate(self, request: Hashable, drafts: Sequence[int]) -> bool:
         """Give slots to draft tokens, which `truncate` may drop. False means no room."""
         with self._lock:
-            granted = self.extend(request, drafts, True)
-            self._running[request].drafts += len(drafts) * granted
+            granted = self.extend(request, drafts, _drafts=True)
+            if granted:
+                self._running[request].drafts += len(drafts)
             return granted
 
     def truncate(self, request: Hashable, length: int) -> None:
@@ -133,7 +135,8 @@ class BlockManager:
                 )
             if length < live.reserved:
                 live.drafts = length - firm
-                del live.generated[(length - live.reserved) * TOKEN_BYTES :]
+                dropped_bytes = (live.reserved - length) * TOKEN_BYTES
+                del live.generated[-dropped_bytes:]
                 live.shorten(length)
 
     def commit(self, *requests: Hashable) -> None:
@@ -142,6 +145,7 @@ class BlockManager:
         A request's slots may change: a block that is already cached replaces its own.
         """
         with self._lock:
+            # Every name is looked up first, so that a wrong one changes nothing.
             for live in tuple(map(self._running.__getitem__, requests)):
                 live.computed = live.reserved
                 live.drafts = 0

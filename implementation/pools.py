@@ -21,6 +21,7 @@ class Layout:
 
 
 def block_bytes(layout: Layout, slots_per_block: int) -> int:
+    """Return the size of one block, over all its layers."""
     return slots_per_block * layout.layers * prod(layout.shape) * layout.dtype.itemsize
 
 
@@ -28,7 +29,7 @@ class Pool:
     """Slots come first, so that a block is one contiguous piece over all its layers."""
 
     def __init__(
-        self, layout: Layout, blocks: int, slots_per_block: int, device: torch.device, pin: bool
+        self, layout: Layout, blocks: int, slots_per_block: int, device: torch.device, *, pin: bool
     ) -> None:
         size = (blocks * slots_per_block, layout.layers, *layout.shape)
         tensor = torch.zeros(size, dtype=layout.dtype, device=device, pin_memory=pin)
@@ -38,6 +39,7 @@ class Pool:
 
     @cached_property
     def raw(self) -> torch.Tensor:
+        """The whole pool as a flat view of bytes."""
         return self._tensor.view(-1).view(torch.uint8)
 
     @cached_property
@@ -45,6 +47,7 @@ class Pool:
         return self.raw.numpy().data
 
     def copy_from(self, source: "Pool", sources: Sequence[int], targets: Sequence[int]) -> None:
+        """Copy blocks of `source` to blocks here. On CUDA, it runs on the current stream."""
         size = self.block_bytes
         on_cpu = self._tensor.is_cpu and source._tensor.is_cpu
         for tensor in (self._tensor, source._tensor):
@@ -59,9 +62,11 @@ class Pool:
                 self.raw[write_at].copy_(source.raw[read_at], non_blocking=True)
 
     def read_block(self, block: int) -> bytes:
+        """Return a block's bytes, for the disk tier."""
         return self._block(block).cpu().numpy().tobytes()
 
     def write_block(self, block: int, data: bytes) -> None:
+        """Fill a block with bytes from the disk tier."""
         self._block(block).copy_(torch.frombuffer(bytearray(data), dtype=torch.uint8))
 
     def _block(self, block: int) -> torch.Tensor:

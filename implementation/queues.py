@@ -17,6 +17,8 @@ class Completion(Protocol):
 
 
 class CopyQueue(Protocol):
+    """Orders copies against each other and against the model's compute."""
+
     def start(
         self, route: str, copy: Callable[[], None], after: Sequence[Completion]
     ) -> Completion:
@@ -41,6 +43,7 @@ class CudaQueue:
     def start(
         self, route: str, copy: Callable[[], None], after: Sequence[Completion]
     ) -> Completion:
+        """Issue the copy on its route's stream, behind every stream that has computed."""
         if route not in self._streams:
             self._streams[route] = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
         stream = self._streams[route]
@@ -54,12 +57,14 @@ class CudaQueue:
         return event
 
     def compute_after(self, copies: Iterable[Completion]) -> None:
+        """Make the caller's stream wait for the copies. The host does not wait."""
         stream = torch.cuda.current_stream(self._device)
         self._computing.add(stream)
         for copy in copies:
             stream.wait_event(cast(torch.cuda.Event, copy))
 
     def finish_compute(self) -> None:
+        """Block the host until every stream that has computed is idle."""
         for stream in self._computing:
             stream.synchronize()
 
@@ -72,9 +77,11 @@ class LateCopy:
         self._after = [earlier for earlier in after if isinstance(earlier, LateCopy)]
 
     def query(self) -> bool:
+        """Say whether the copy has run. Asking never runs it."""
         return self._copy is None
 
     def synchronize(self) -> None:
+        """Run the copies that this one is behind, and then this one. Each runs only once."""
         stack = [self]
         while stack:
             top = stack[-1]
@@ -90,13 +97,14 @@ class LateCopy:
 class CpuQueue:
     """Copies run at once. With `late`, each stays in flight until it is awaited or delivered."""
 
-    def __init__(self, late: bool = False) -> None:
+    def __init__(self, *, late: bool = False) -> None:
         self._late = late
         self._in_flight: list[LateCopy] = []
 
     def start(
         self, route: str, copy: Callable[[], None], after: Sequence[Completion]
     ) -> Completion:
+        """Run the copy now, or with `late` only note it. Routes mean nothing on the CPU."""
         started = LateCopy(copy, after)
         if self._late:
             self._in_flight = [*self._unfinished(), started]
@@ -105,6 +113,7 @@ class CpuQueue:
         return started
 
     def compute_after(self, copies: Iterable[Completion]) -> None:
+        """Run these copies now, and leave the others in flight."""
         for copy in copies:
             copy.synchronize()
 
@@ -112,6 +121,7 @@ class CpuQueue:
         """On the CPU, compute has finished when its call returns."""
 
     def deliver(self, index: int) -> bool:
+        """Run one of the copies in flight, counting round. Return False if there is none."""
         unfinished = self._unfinished()
         if unfinished:
             unfinished[index % len(unfinished)].synchronize()

@@ -12,10 +12,13 @@ from kvproof.implementation.tree import Node
 from kvproof.reference.vocabulary import Prompt
 
 Holding = tuple[Allocator, "array[int]"]
+"""Blocks that a request holds alone, and the allocator that they came from."""
+
 _NO_BLOCKS = array("i")
 
 
 def give_back_all(holdings: list[Holding]) -> None:
+    """Free held blocks, each on its own tier."""
     for allocator, blocks in holdings:
         allocator.give_back(blocks)
 
@@ -48,24 +51,28 @@ class Request:
         self.key = key
         self.prompt_length = len(key.data) // TOKEN_BYTES
         self.generated = bytearray()  # Tokens that join the key when a block is next published.
-        self.tip = tip
+        self.tip = tip  # The deepest node that it shares. It pins that node.
         self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
-        self.drafts = 0
+        self.drafts = 0  # How many of the last reserved positions may yet be dropped.
         self.room = 0  # Up to this length, growing needs no block.
         self.due = 0  # Below this length, a commit has nothing to publish or let go.
         self.parked: list[Holding] | None = None  # Each group's blocks, while suspended.
         self.tables: list[Table] = [
-            (StateTable if device.group.kind == "state" else AttentionTable)(store, device, tip)
+            StateTable(store, device, tip)
+            if device.group.kind == "state"
+            else AttentionTable(store, device, tip)
             for device in store.devices
         ]
 
     @property
     def published(self) -> int:
+        """How many of its leading blocks are in the tree."""
         return self.tip.end if self.tip else 0
 
-    def fits(self, end: int, drafts: bool) -> bool:
+    def fits(self, end: int, *, drafts: bool) -> bool:
+        """Say whether every group has room to reach `end`, evicting if need be."""
         for table in self.tables:
-            if table.needs(self.reserved, end, drafts) > table.device.available:
+            if table.needs(self.reserved, end, drafts=drafts) > table.device.available:
                 return False
         return True
 
@@ -82,20 +89,21 @@ class Request:
             for run in runs:
                 run.allocator.add_reader(run, self.priority)
 
-    def reserve(self, end: int, drafts: bool = False) -> None:
+    def reserve(self, end: int, *, drafts: bool = False) -> None:
         """Give every position up to `end` a slot in every group, or fail and give none."""
         start, room = self.reserved, maxsize
         try:
             for table in self.tables:
-                count = table.needs(start, end, drafts)
+                count = table.needs(start, end, drafts=drafts)
                 blocks = self.store.allocate(table.device, count) if count else _NO_BLOCKS
-                room = min(room, table.grow(blocks, start, end, drafts))
+                room = min(room, table.grow(blocks, start, end, drafts=drafts))
         except BaseException:
             self.shorten(start)
             raise
         self.reserved, self.room = end, room
 
     def shorten(self, length: int) -> None:
+        """Give back the slots of the positions from `length` on, none of which is committed."""
         for table in self.tables:
             table.truncate(length)
         self.reserved = length
@@ -115,6 +123,7 @@ class Request:
         self.due = due
 
     def release(self) -> None:
+        """Free the blocks that it holds alone, and stop reading those that it shares."""
         if self.parked is not None:
             give_back_all(self.parked)
             return
@@ -161,6 +170,7 @@ class Request:
         return True
 
     def resume(self) -> bool:
+        """Copy the parked blocks back to the device. False means no room."""
         assert self.parked is not None
         copies = self._copy_all(self.parked, self.store.devices)
         if copies is None:
@@ -172,6 +182,7 @@ class Request:
         return True
 
     def _advance_tip(self, published: int, depth: int) -> None:
+        """Extend its path in the tree from depth `published` to `depth`, and share the blocks."""
         store = self.store
         if self.generated:
             self.key.append(self.generated)
@@ -193,18 +204,21 @@ class Request:
             store.tree.prune(base)  # A root that never got its first block must not stay.
 
     def _copy_all(self, sources: list[Holding], targets: list[Allocator]) -> list[Holding] | None:
+        """Copy each holding to new blocks of its target, or keep none. None means no room."""
         pairs = list(zip(sources, targets, strict=True))
         if any(len(blocks) > target.available for (_, blocks), target in pairs):
             return None
         copies: list[Holding] = []
         try:
             for (source, blocks), target in pairs:
-                copies.append((target, blocks and self.store.copy_to(target, source, blocks)))
+                copied = self.store.copy_to(target, source, blocks) if blocks else blocks
+                copies.append((target, copied))
         except BaseException:
             give_back_all(copies)
             raise
         return copies
 
     def _use(self, holdings: list[Holding], depth: int) -> None:
+        """Point each group's table at these blocks, from `depth` on."""
         pairs = zip(self.tables, holdings, strict=True)
         self.tables = [table.replaced(depth, blocks) for table, (_, blocks) in pairs]

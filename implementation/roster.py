@@ -21,11 +21,15 @@ class Roster(dict[Hashable, Request]):
         raise MisuseError(f"request {request!r} was never admitted, or is already released")
 
     def require_open(self) -> None:
+        """Raise `MisuseError` once the cache has been shut down."""
         if not self.is_open:
             raise MisuseError("the cache has been shut down")
 
     def live(self) -> dict[Hashable, Request]:
+        """Return a new dict of the running and the suspended requests."""
         return self | self.suspended
 
     def remove(self, request: Hashable) -> Request:
-        return self.pop(request, None) or self.suspended.pop(request, None) or self[request]
+        """Take out a request, running or suspended. Any other name raises `MisuseError`."""
+        removed = self.pop(request, None) or self.suspended.pop(request, None)
+        return removed or self.__missing__(request)

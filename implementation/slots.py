@@ -13,6 +13,7 @@ from kvproof.reference.vocabulary import NO_SLOT
 
 
 def all_slots(request: Request, group: int) -> NDArray[np.int64]:
+    """Return the slot of each position so far: `NO_SLOT` in a window's hole, or with no state."""
     table = request.tables[group]
     if isinstance(table, StateTable):
         slots = np.full(request.reserved, NO_SLOT)
@@ -25,6 +26,7 @@ def all_slots(request: Request, group: int) -> NDArray[np.int64]:
 
 
 def step_slots(requests: Iterable[Request], group: int, size: int) -> "array[int]":
+    """Return the slots that the requests' step writes, end to end. `size` is the block size."""
     slots = array("q")
     for request in requests:
         table, start = request.tables[group], request.computed
@@ -38,7 +40,9 @@ def step_slots(requests: Iterable[Request], group: int, size: int) -> "array[int
 
 
 def _expand(table: AttentionTable, start: int, end: int) -> NDArray[np.int64]:
+    """Return the slots of the positions from `start` up to `end`."""
     size = table.block_size
     blocks = np.array(table.blocks[start // size : blocks_for(end, size)], dtype=np.int64)
     slots = (blocks[:, None] * size + np.arange(size)).ravel()
-    return slots[start % size : start % size + end - start]
+    skipped = start % size
+    return slots[skipped : skipped + end - start]

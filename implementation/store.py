@@ -17,7 +17,8 @@ class Mover(Protocol):
 
     def copy(
         self, group: int, source: Tier, sources: Sequence[int], target: Tier, targets: Sequence[int]
-    ) -> None: ...
+    ) -> None:
+        """Copy `sources[i]` to `targets[i]`. It may end later, but before either is next used."""
 
 
 class Store:
@@ -29,6 +30,7 @@ class Store:
         self.devices: list[Allocator] = []  # By group.
         for index, group in enumerate(config.groups):
             lower = None
+            # Lowest first, since each allocator is given the one below it.
             tiers: tuple[tuple[Tier, int], ...] = (
                 ("disk", config.disk_blocks),
                 ("host", config.host_blocks),
@@ -41,10 +43,11 @@ class Store:
             self.devices.append(self.allocators[-1])
         self.statistics: Counter[str] = Counter()
         self.failpoint: Callable[[str], None] | None = None
-        self.announcer = listener and Announcer(listener, config.block_size, self.runs)
+        self.announcer = Announcer(listener, config.block_size, self.runs) if listener else None
         self._mover = mover
 
     def runs(self) -> Iterator[Run]:
+        """Yield every value in the tree, of any group and tier, parents first."""
         for root in self.tree.roots.values():
             for node in root.subtree():
                 yield from filter(None, node.values)
@@ -71,6 +74,7 @@ class Store:
     def copy(
         self, source: Allocator, sources: Sequence[int], target: Allocator, targets: Sequence[int]
     ) -> None:
+        """Copy the contents of blocks that are already allocated. The books do not change."""
         if self.failpoint:
             self.failpoint("disk" if "disk" in (source.tier, target.tier) else "copy")
         if self._mover:
@@ -85,9 +89,9 @@ class Store:
             return self._share(device, node, blocks, priority, readers=1)
         run.allocator.add_reader(run, priority)
         if run.allocator is device:
-            device.give_back(blocks)
+            device.give_back(blocks)  # Another request got there first.
             return run
-        return self._replace(run, device, blocks)
+        return self._replace(run, device, blocks)  # The tree had them only on a lower tier.
 
     def onboard(self, run: Run) -> Run:
         """Bring a run that has a reader back to the device."""
@@ -104,6 +108,7 @@ class Store:
             self.tree.prune(node)
 
     def clear(self) -> None:
+        """Empty the tree, and so every tier. No request may be live."""
         announcer, self.announcer = self.announcer, None  # One event stands for all the blocks.
         try:
             self.tree.clear()
@@ -113,6 +118,7 @@ class Store:
             announcer.cleared()
 
     def _evict(self, run: Run, missing: int) -> None:
+        """Free up to `missing` blocks from the run's tail: move them down, or else drop them."""
         lower = run.allocator.lower
         while lower is not None and not lower.available:
             lower = lower.lower
@@ -134,12 +140,14 @@ class Store:
         if run.node.values[source.index] is not run:
             lower.give_back(blocks)  # Making room below dropped an ancestor, and this run with it.
             return True
+        # A new run starts with readers, and joins an eviction queue when the last one leaves.
         source.add_reader(run, run.priority)
         lower.drop_reader(self._replace(run, lower, blocks))
         self.statistics[f"{lower.tier}_offloaded_blocks"] += len(blocks)
         return True
 
     def _replace(self, run: Run, allocator: Allocator, blocks: "array[int]") -> Run:
+        """Make these held blocks the node's value in place of `run`, with the same readers."""
         self._discard(run)
         return self._share(allocator, run.node, blocks, run.priority, run.readers)
 

@@ -34,6 +34,7 @@ class AttentionTable:
                 self._align(tip)
 
     def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
+        """Return the runs on the path that the request reads: all but those in the hole."""
         index, sinks, first = self.device.index, self.sinks, self.first
         return [
             run
@@ -46,15 +47,17 @@ class AttentionTable:
         for run in runs:
             self.blocks[run.node.start : run.node.end] = run.blocks
 
-    def needs(self, start: int, end: int, drafts: bool) -> int:
+    def needs(self, start: int, end: int, *, drafts: bool) -> int:
+        """Return how many new blocks it takes to reach `end`."""
         return blocks_for(end, self.block_size) - len(self.blocks)
 
-    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> int:
-        """Return the length up to which the request needs no further block."""
+    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> int:
+        """Take the blocks that `needs` asked for. Return the length that now has room."""
         self.blocks += blocks
         return len(self.blocks) * self.block_size
 
     def truncate(self, length: int) -> None:
+        """Free the blocks that lie wholly at or after position `length`."""
         kept = blocks_for(length, self.block_size)
         self.device.give_back(self.blocks[kept:])
         del self.blocks[kept:]
@@ -66,7 +69,7 @@ class AttentionTable:
             if not self.sinks <= node.start < self.first:
                 own = self.blocks[node.start : node.end]
                 run = self.store.publish(self.device, node, own, priority)
-                if run.blocks is not own:
+                if run.blocks is not own:  # They were traded for the tree's own.
                     self.blocks[node.start : node.end] = run.blocks
 
     def settle(self, tip: Node[Run] | None, computed: int) -> int:
@@ -74,8 +77,10 @@ class AttentionTable:
         window = self.device.group.window
         first = self._first_after(computed)
         if first > self.first and tip is not None:
+            # Split the path at both ends of what slid out, so that it is made of whole nodes.
             self.store.tree.cut(tip, self.first)
-            for run in self.shared_runs(self.store.tree.cut(tip, first).path(self.first)):
+            slid_out = self.store.tree.cut(tip, first).path(self.first)
+            for run in self.shared_runs(slid_out):
                 self.device.drop_reader(run)
             self.blocks[self.first : first] = _HOLE * (first - self.first)
             self.first = first
@@ -103,7 +108,8 @@ class AttentionTable:
     def _align(self, tip: Node[Run]) -> None:
         """Split the path so that each node lies wholly inside or outside the hole."""
         if self.first > self.sinks:
-            self.store.tree.cut(self.store.tree.cut(tip, self.first), self.sinks)
+            hole_end = self.store.tree.cut(tip, self.first)
+            self.store.tree.cut(hole_end, self.sinks)
 
 
 class StateTable:
@@ -118,31 +124,37 @@ class StateTable:
         self.store = store
         self.device = device
         self.block_size = store.tree.block_size
-        self.states: dict[int, int] = {}
+        self.states: dict[int, int] = {}  # The blocks that the request holds alone.
         self.shared = tip  # The node whose snapshot the request reads.
 
     def all_states(self) -> dict[int, int]:
+        """Return the shared snapshot's block, if there is one, and then the request's own."""
         shared = {run.node.end * self.block_size: run.blocks[0] for run in self.shared_runs(())}
         return shared | self.states
 
     def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
+        """Return the one snapshot that the request reads, if any. The path is not needed."""
         run = self.shared and self.shared.values[self.device.index]
         return [run] if run else []
 
     def adopt(self, runs: list[Run]) -> None:
         """`shared` already leads to the snapshot."""
 
-    def needs(self, start: int, end: int, drafts: bool) -> int:
-        return len(self._lengths(start, end, drafts))
+    def needs(self, start: int, end: int, *, drafts: bool) -> int:
+        """Return how many states a step from `start` to `end` writes."""
+        return len(self._lengths(start, end, drafts=drafts))
 
-    def grow(self, blocks: "array[int]", start: int, end: int, drafts: bool) -> int:
-        self.states.update(zip(self._lengths(start, end, drafts), blocks, strict=True))
+    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> int:
+        """Take the blocks that `needs` asked for. Return 0: no step can do without new ones."""
+        self.states.update(zip(self._lengths(start, end, drafts=drafts), blocks, strict=True))
         return 0
 
     def truncate(self, length: int) -> None:
+        """Free the states that cover more than `length` tokens."""
         self._give_back([covered for covered in self.states if covered > length])
 
     def publish(self, tip: Node[Run], published: int, priority: int) -> None:
+        """Share the state at the end of `tip`, if the request has one there."""
         block = self.states.pop(tip.end * self.block_size, None)
         if block is not None:
             self._unshare()
@@ -150,22 +162,26 @@ class StateTable:
             self.shared = tip
 
     def settle(self, tip: Node[Run] | None, computed: int) -> int:
-        """Keep only the state that the next step reads."""
+        """Keep only the state that the next step reads. Return 0: every commit must do this."""
         if self.shared and self.shared.end * self.block_size != computed:
             self._unshare()
         self._give_back([covered for covered in self.states if covered != computed])
         return 0
 
     def blocks_from(self, depth: int) -> "array[int]":
+        """Return all the states' blocks at depth 0, and at any other those that are not shared."""
         return array("i", (self.states if depth else self.all_states()).values())
 
     def replaced(self, depth: int, blocks: "array[int]") -> "StateTable":
+        """Return a table like this one, with other blocks for `blocks_from(depth)`."""
         table = copy(self)
-        table.states = dict(zip(self.states if depth else self.all_states(), blocks, strict=True))
+        lengths = self.states if depth else self.all_states()
+        table.states = dict(zip(lengths, blocks, strict=True))
         table.shared = self.shared if depth else None
         return table
 
-    def _lengths(self, start: int, end: int, drafts: bool) -> Sequence[int]:
+    def _lengths(self, start: int, end: int, *, drafts: bool) -> Sequence[int]:
+        """Return the lengths at which a step keeps a state: its last block boundary and its end."""
         if drafts:  # Any draft may turn out to be the last that is accepted.
             return range(start + 1, end + 1)
         boundary = end - end % self.block_size

@@ -12,6 +12,8 @@ from kvproof.reference.vocabulary import Tier
 
 
 class _Use(NamedTuple):
+    """Blocks of one pool that a copy in flight reads or writes."""
+
     blocks: frozenset[int]
     completion: Completion
 
@@ -27,6 +29,7 @@ class Transfers:
     def copy(
         self, group: int, source: Tier, sources: Sequence[int], target: Tier, targets: Sequence[int]
     ) -> None:
+        """Start a copy behind those that touch its blocks. One to or from disk ends at once."""
         reader, writer = self.pools[group, source], self.pools[group, target]
         after = self._touching(group, source, sources) + self._touching(group, target, targets)
         if isinstance(reader, Pool) and isinstance(writer, Pool):
@@ -49,6 +52,7 @@ class Transfers:
         self._queue.compute_after(self._touching(group, "device", chain.from_iterable(tables)))
 
     def close(self) -> None:
+        """Wait for the copies in flight, then give up every pool and file."""
         for uses in self._in_flight.values():
             while uses:
                 uses.pop().completion.synchronize()
@@ -58,7 +62,10 @@ class Transfers:
         self.pools.clear()
 
     def _touching(self, group: int, tier: Tier, blocks: Iterable[int]) -> list[Completion]:
+        """Return the copies in flight that touch these blocks, and forget those that have ended."""
         uses = self._in_flight[group, tier]
         uses[:] = [use for use in uses if not use.completion.query()]
-        wanted = set(blocks if uses else ())
+        if not uses:  # The usual case, in which `blocks` need not be read at all.
+            return []
+        wanted = set(blocks)
         return [use.completion for use in uses if not use.blocks.isdisjoint(wanted)]

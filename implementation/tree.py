@@ -18,6 +18,8 @@ ValueT = TypeVar("ValueT", bound="Value")
 
 
 class Value(Protocol):
+    """What a node stores for one group. The tree needs only to be able to split it."""
+
     def split_off(self: ValueT, head: "Node[ValueT]") -> ValueT | None:
         """Give up the part that now belongs to `head`, a new parent, and return it."""
 
@@ -50,14 +52,15 @@ class Node(Generic[ValueT]):
         self.marks = marks
         self.values: list[ValueT | None] = [None] * groups
         self.parent: Node[ValueT] | None = None  # None for a root, and once detached.
-        self.label: Label = ()
+        self.label: Label = ()  # Of its first block. Its parent files it under this.
         self.children: dict[Label, Node[ValueT]] = {}
-        self.order: list[Label] | None = None  # Sorted on the first partial match.
+        self.order: list[Label] | None = None  # The children's labels, sorted on first need.
         self.pins = 0  # Requests that will attach below this node.
         self.digests: tuple[bytes, ...] = ()  # One per block, if events are on.
 
     @property
     def is_unused(self) -> bool:
+        """Whether it stores nothing, and no request will attach below it."""
         return not self.pins and not any(self.values)
 
     def path(self, depth: int = 0) -> "list[Node[ValueT]]":
@@ -89,6 +92,7 @@ class RadixTree(Generic[ValueT]):
         self._discard = discard
 
     def add_or_get_existing(self, scope: Scope) -> Node[ValueT]:
+        """Return the scope's root. A caller that then attaches nothing should `prune` it."""
         root = self.roots.get(scope)
         if root is None:
             root = self.roots[scope] = Node(scope, 0, 0, b"", (), self._groups)
@@ -106,10 +110,10 @@ class RadixTree(Generic[ValueT]):
             if child is None:
                 break
             node = child
-            is_one_block = node.end == depth + 1  # Then its label has said all there is to say.
-            depth += (
-                1 if is_one_block else key.shared_with(node.data, node.marks, depth * size) // size
-            )
+            if node.end == depth + 1:  # It is one block, so its label has matched all of it.
+                depth += 1
+            else:
+                depth += key.shared_with(node.data, node.marks, depth * size) // size
         return node, depth if depth < limit else limit
 
     def closest_child(self, node: Node[ValueT], key: Key) -> tuple[Node[ValueT] | None, int]:
@@ -119,11 +123,11 @@ class RadixTree(Generic[ValueT]):
         start = node.end * self.block_size
         at = bisect_left(node.order, key.label(start, self.block_size))
         best, best_shared = None, 0
+        # In sorted order, the closest label is one of the two beside the key's own.
         for label in node.order[max(at - 1, 0) : at + 1]:
             child = node.children[label]
-            shared = key.shared_with(
-                child.data[: self.block_size * TOKEN_BYTES], child.marks, start
-            )
+            first_block = child.data[: self.block_size * TOKEN_BYTES]
+            shared = key.shared_with(first_block, child.marks, start)
             if shared > best_shared:
                 best, best_shared = child, shared
         return best, best_shared
@@ -131,13 +135,14 @@ class RadixTree(Generic[ValueT]):
     def attach(self, node: Node[ValueT], key: Key, depth: int) -> Node[ValueT]:
         """Make the key's path below `node` reach `depth`, and return the node that ends there."""
         if node.children:
-            node = self.cut(*self.descend(node, key, depth))
+            last, reached = self.descend(node, key, depth)
+            node = self.cut(last, reached)
             if node.parent is not None:
                 self._merge(node.parent)  # A split can leave a head with no values.
         if node.end == depth:
             return node
         start, end = node.end * self.block_size, depth * self.block_size
-        marks = key.marks and marks_between(key.marks, start, end)
+        marks = marks_between(key.marks, start, end) if key.marks else ()
         leaf: Node[ValueT] = Node(
             node.scope, node.end, depth, key.between(start, end), marks, self._groups
         )
@@ -154,6 +159,7 @@ class RadixTree(Generic[ValueT]):
         parent = node.parent
         if parent is None or depth == node.end:
             return node
+        # How many of the node's blocks, bytes and marks go to its new head.
         blocks = depth - node.start
         offset = blocks * self.block_size * TOKEN_BYTES
         marks = bisect_left(node.marks, (depth * self.block_size,)) if node.marks else 0
@@ -161,7 +167,8 @@ class RadixTree(Generic[ValueT]):
             node.scope, node.start, depth, node.data[:offset], node.marks[:marks], 0
         )
         head.digests, node.digests = node.digests[:blocks], node.digests[blocks:]
-        head.values = [value and value.split_off(head) for value in node.values]
+        # The head was built for 0 groups, since its values come from the node's.
+        head.values = [value.split_off(head) if value else None for value in node.values]
         head.parent, head.label = parent, node.label
         parent.children[head.label] = head
         node.start, node.data, node.marks = depth, node.data[offset:], node.marks[marks:]
@@ -190,13 +197,15 @@ class RadixTree(Generic[ValueT]):
             node = parent
 
     def clear(self) -> None:
+        """Remove every root, and discard every value."""
         # Each pass removes a root itself, so a childless root cannot stall the loop.
         for root in list(self.roots.values()):
             self._drop(root)
 
     def _drop(self, top: Node[ValueT]) -> None:
         self._detach(top)
-        for node in top.subtree() if top.children else (top,):
+        nodes = top.subtree() if top.children else (top,)  # A leaf is spared the generator.
+        for node in nodes:
             for value in node.values:
                 if value is not None:
                     self._discard(value)
