@@ -22,9 +22,11 @@ RULES = Rules(
 )
 
 
-def missing() -> None:
+def missing() -> str | None:
+    """Return no reason: it needs nothing to be installed."""
     return None
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
+    """Return the spec as a Cache and a Tree."""
     return Target(cache=SpecCache, tree=SpecTree, rules=RULES)

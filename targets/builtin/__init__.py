@@ -44,6 +44,7 @@ RULES = Rules(
 
 
 def missing() -> str | None:
+    """Return what to tell the user if torch is not installed."""
     if find_spec("torch"):
         return None
     return (
@@ -53,6 +54,7 @@ def missing() -> str | None:
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
+    """Return the implementation as a Cache and a Tree, with its pools on `--device`."""
     if reason := missing():
         raise UsageError(reason)
     import torch
@@ -61,7 +63,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
 
     device = options.get("device", "cpu")
     # Counting devices does not start CUDA, which a forked worker could then not use.
-    if device != "cpu" and (device.partition(":")[0] != "cuda" or not torch.cuda.device_count()):
+    is_usable_gpu = device.partition(":")[0] == "cuda" and torch.cuda.device_count() > 0
+    if device != "cpu" and not is_usable_gpu:
         raise UsageError(f"--device {device}: torch {torch.__version__} sees no such device here")
     # OpenMP's threads do not survive a fork, and a worker would wait for them for ever.
     os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

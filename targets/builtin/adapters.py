@@ -28,12 +28,20 @@ from kvproof.reference.vocabulary import (
 )
 
 # A fingerprint is spread over two layers, so that a copy of too few bytes loses part of it.
-_FINGERPRINT = Layout(layers=2, shape=(2,), dtype=torch.int32)
+# Each layer holds two of its four 16-bit parts.
+_LAYERS = _PARTS_PER_LAYER = 2
+_FINGERPRINT = Layout(layers=_LAYERS, shape=(_PARTS_PER_LAYER,), dtype=torch.int32)
 
-# The cache logs a listener's failure, which is no news when the harness caused it.
-logging.getLogger("kvproof").addFilter(
-    lambda log: not log.exc_info or log.exc_info[0] is not InjectedFault
-)
+# Kernels read the block table, so at one block size the slots are worked out from that.
+_BLOCK_TABLE_CHECKED_AT = 3
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The cache logs a listener's failure, which is no news when the harness caused it."""
+    return not record.exc_info or record.exc_info[0] is not InjectedFault
+
+
+logging.getLogger("kvproof").addFilter(_is_news)
 
 
 class _Present:
@@ -47,29 +55,35 @@ class BuiltinTree:
     """The same tree that the manager uses."""
 
     def __init__(self, config: Config) -> None:
-        self.tree: RadixTree[_Present] = RadixTree(config.block_size, 1, lambda value: None)
+        self.tree: RadixTree[_Present] = RadixTree(
+            config.block_size, groups=1, discard=lambda value: None
+        )
 
     def add_or_get_existing(self, scope: Scope) -> object:
         return self.tree.add_or_get_existing(scope)
 
     def attach(self, root: object, prompt: Prompt) -> None:
         assert isinstance(root, Node)
-        self.tree.attach(root, Key.of(prompt), self._depth(prompt)).values[0] = _Present()
+        leaf = self.tree.attach(root, Key.of(prompt), self._depth(prompt))
+        leaf.values[0] = _Present()
 
-    def match(self, prompt: Prompt, partial: bool) -> int:
+    def match(self, prompt: Prompt, partial: bool) -> int:  # noqa: FBT001
         # Tokens are attached as lists and matched as arrays, so the two encodings must agree.
         key = Key.of(prompt._replace(tokens=np.array(prompt.tokens)))  # type: ignore[arg-type]
         root = self.tree.roots.get(prompt.scope)
         if root is None:
             return 0
         node, depth = self.tree.descend(root, key, self._depth(prompt))
-        part = self.tree.closest_child(self.tree.cut(node, depth), key)[1] if partial else 0
-        return depth * self.tree.block_size + part
+        whole = depth * self.tree.block_size
+        if not partial:
+            return whole
+        _, part = self.tree.closest_child(self.tree.cut(node, depth), key)
+        return whole + part
 
     def remove(self, prompt: Prompt) -> None:
         root = self.tree.roots[prompt.scope]
         node, depth = self.tree.descend(root, Key.of(prompt), self._depth(prompt))
-        self.tree.cut(node, depth - 1)
+        self.tree.cut(node, depth - 1)  # Now the node starts with the prompt's last block.
         self.tree.remove_subtree(node)
 
     def clear(self) -> None:
@@ -83,6 +97,8 @@ class BuiltinTree:
 
 
 class BuiltinCache:
+    """A `KVCache` whose pools hold fingerprints in place of keys and values."""
+
     def __init__(self, config: Config, device: str = "cpu", queue: CopyQueue | None = None) -> None:
         self._events: list[Event] = []
         listener = self._events.extend if config.events else None
@@ -106,9 +122,13 @@ class BuiltinCache:
 
     def slots(self, request: str, group: int) -> Sequence[int]:
         size, kind = self.cache.config.block_size, self.cache.config.groups[group].kind
-        if size == 3 and kind != "state":  # Kernels read the block table, so it is checked too.
+        if size == _BLOCK_TABLE_CHECKED_AT and kind != "state":
             (row,) = self.cache.block_table([request], group).tolist()
-            return [NO_SLOT if b == NO_SLOT else b * size + i for b in row for i in range(size)]
+            return [
+                NO_SLOT if block == NO_SLOT else block * size + offset
+                for block in row
+                for offset in range(size)
+            ]
         return self.cache.slots(request, group)  # type: ignore[return-value]
 
     def commit(self, request: str) -> None:
@@ -138,14 +158,15 @@ class BuiltinCache:
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
         where = self._tensor(slots)
         parts = np.asarray(values, dtype=np.int64).view(np.int16).astype(np.int32)
-        for layer in range(2):
-            part = self._on_device(parts.reshape(-1, 2, 2)[:, layer])
-            self.cache.write(layer, where, part, group)
+        by_slot = parts.reshape(-1, _LAYERS, _PARTS_PER_LAYER)
+        for layer in range(_LAYERS):
+            self.cache.write(layer, where, self._on_device(by_slot[:, layer]), group)
 
     def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
         where = self._tensor(slots)
-        parts = [self.cache.gather(layer, where, group).cpu().numpy() for layer in range(2)]
-        return np.concatenate(parts, axis=1, dtype=np.int16).view(np.int64).ravel()  # type: ignore[return-value]
+        layers = [self.cache.gather(layer, where, group).cpu().numpy() for layer in range(_LAYERS)]
+        parts = np.concatenate(layers, axis=1, dtype=np.int16)
+        return parts.view(np.int64).ravel()  # type: ignore[return-value]
 
     def counters(self) -> dict[str, Counters]:
         return self.cache.counters()

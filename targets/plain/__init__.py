@@ -26,9 +26,11 @@ RULES = Rules(
 )
 
 
-def missing() -> None:
+def missing() -> str | None:
+    """Return no reason: it needs nothing to be installed."""
     return None
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
+    """Return the plain cache, with no bug, under all three contracts."""
     return Target(cache=PlainCache, tree=PlainTree, scheduler=PlainScheduler, rules=RULES)

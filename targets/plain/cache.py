@@ -5,8 +5,8 @@ Group 0 is always full attention.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 
+from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import (
     NO_SLOT,
     Cleared,
@@ -30,17 +30,26 @@ Table = dict[int, Block]
 """Blocks by their index. In a state group, states by the number of tokens that each covers."""
 
 
+def token_ids(symbols: Symbols) -> tuple[int, ...]:
+    """Return the bare tokens, which are all that an event tells of a block."""
+    return tuple(symbol.token if isinstance(symbol, Marked) else symbol for symbol in symbols)
+
+
 @dataclass(eq=False)
 class Request:
+    """A live request. Positions from `computed` up to `reserved` are in the step."""
+
     scope: Scope
     symbols: Symbols
-    tables: list[Table]
-    path: list[Node] = field(default_factory=list)
+    tables: list[Table]  # By group.
+    path: list[Node] = field(default_factory=list)  # The nodes that it has hit or published.
     computed: int = 0
     reserved: int = 0
 
 
 class PlainCache:
+    """A Cache with windows, states, drafts, partial hits, events and a host tier."""
+
     tree_type = PlainTree
     pool_type = Pool
     host_type = HostTier
@@ -51,6 +60,7 @@ class PlainCache:
         self.groups = config.groups
         self.tree = self.tree_type(config)
         self.pool = self.pool_type(sum(config.capacities))
+        # The host tier stores only group 0, which alone is no hit if there are others.
         self.host = self.host_type(config.host_blocks if len(config.groups) == 1 else 0)
         self.requests: dict[str, Request] = {}
         self.loading: list[Hashable] = []  # Host keys that the admission under way will read.
@@ -62,26 +72,32 @@ class PlainCache:
 
     def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
         new = Request(prompt.scope, prompt.symbols(), [{} for _ in self.groups])
+
+        # Find the hit: whole blocks on the device, then either blocks on the host or part of one.
         new.path = self.look_up(new)
         new.computed = new.reserved = len(new.path) * self.size
         self.loading = self.host_hits(new)
         found = [self.hit_table(new.path, index) for index in range(len(self.groups))]
-        unread = sum(not block.readers for table in found for block in table.values())
+        # A cached block counts as room, until this hit pins it.
+        unread = len([block for table in found for block in table.values() if not block.readers])
         # The source of a partial hit is pinned while its copy is allocated, which takes room too.
         may_copy = self.has_room(unread + self.missing(new, len(new.symbols)) + len(self.groups))
         source, part = self.partial_hit(new) if may_copy and not self.loading else (None, 0)
         hit = new.computed + len(self.loading) * self.size + part
+
+        # Take the blocks, if there is room for them all.
         end = min(len(new.symbols), hit + budget)
         if not self.has_room(unread + self.missing(new, end)):
             self.refuse(found)
             return None
         sources = [self.pool.acquire(block) for block in source.values.values()] if source else []
         self.take(new, found, end)
+
+        # Order the copies that fill the rest of the hit.
         for index, key in enumerate(self.loading, len(new.path)):
             target = new.tables[0][index].number * self.size
-            self.copies.append(
-                Copy(self.host.stored[key] * self.size, target, self.size, 0, "host")
-            )
+            on_host = self.host.stored[key] * self.size
+            self.copies.append(Copy(on_host, target, self.size, source_tier="host"))
         for block in sources:
             self.copy_on_write(block, new.tables[block.group][len(new.path)])
             self.pool.let_go(block)
@@ -89,14 +105,15 @@ class PlainCache:
         self.requests[request] = new
         return hit
 
-    def extend(self, request: str, tokens: Sequence[int], drafts: bool = False) -> bool:
+    def extend(self, request: str, tokens: Sequence[int], *, drafts: bool = False) -> bool:
         live = self.requests[request]
         end = live.reserved + len(tokens)
-        if not self.has_room(self.missing(live, end, drafts)):
+        if not self.has_room(self.missing(live, end, drafts=drafts)):
             return False
-        live.symbols += tuple(tokens[len(live.symbols) - live.reserved :])
+        already_known = len(live.symbols) - live.reserved  # What is left of the prompt.
+        live.symbols += tuple(tokens[already_known:])
         for group in range(len(self.groups)):
-            self.reserve(live, group, end, drafts)
+            self.reserve(live, group, end, drafts=drafts)
         live.reserved = end
         return True
 
@@ -152,7 +169,11 @@ class PlainCache:
         return events
 
     def entries(self) -> list[Entry]:
-        return [Entry(b.node.number, b.group) for b in self.pool.blocks if b.node and b.is_in_tree]
+        return [
+            Entry(block.node.number, block.group)
+            for block in self.pool.blocks
+            if block.node and block.is_in_tree
+        ]
 
     def counters(self) -> dict[str, Counters]:
         return {"device": self.pool.counters(), "host": self.host.counters()}
@@ -163,30 +184,46 @@ class PlainCache:
     # Finding a hit.
 
     def look_up(self, request: Request) -> list[Node]:
+        """Return the nodes of the request's hit. Its last token must be computed, for logits."""
         return self.servable(self.tree.walk(request.scope, request.symbols[:-1]))
 
     def servable(self, path: list[Node]) -> list[Node]:
         """Return the longest part of the path that every group can serve."""
-        for depth in range(len(path), 0, -1):
-            groups = range(1, len(self.groups))
-            if all(g in path[i].values for g in groups for i in self.needed(g, depth * self.size)):
-                return path[:depth]
+        other_groups = range(1, len(self.groups))
+        for length in range(len(path), 0, -1):
+            has_all_needed = all(
+                group in path[depth].values
+                for group in other_groups
+                for depth in self.needed(group, length * self.size)
+            )
+            if has_all_needed:
+                return path[:length]
         return []
 
     def needed(self, index: int, computed: int) -> list[int]:
         """Return the depths at which a group still reads a block, after `computed` tokens."""
-        group, blocks = self.groups[index], -(-computed // self.size)
+        group = self.groups[index]
+        depths = range(blocks_needed(computed, self.size))
+        if group.kind == "full":
+            return list(depths)
         if group.kind == "state":
-            return [blocks - 1] if blocks else []
-        first = (computed - group.window + 1) // self.size if group.window else 0
-        return [i for i in range(blocks) if i >= first or i * self.size < group.sinks]
+            return list(depths[-1:])
+        first_in_window = (computed - group.window + 1) // self.size
+        sink_blocks = blocks_needed(group.sinks, self.size)
+        return [depth for depth in depths if depth < sink_blocks or depth >= first_in_window]
 
     def hit_table(self, path: list[Node], group: int) -> Table:
-        depths = [i for i in self.needed(group, len(path) * self.size) if group in path[i].values]
+        """Return the group's table for a request that starts from the end of `path`."""
         is_state = self.groups[group].kind == "state"
-        return {(i + 1) * self.size if is_state else i: path[i].values[group] for i in depths}
+        table = {}
+        for depth in self.needed(group, len(path) * self.size):
+            if group in path[depth].values:
+                index = (depth + 1) * self.size if is_state else depth
+                table[index] = path[depth].values[group]
+        return table
 
     def partial_hit(self, request: Request) -> tuple[Node | None, int]:
+        """Return a node whose start the request can copy after its hit, and how many tokens."""
         if not self.config.partial_reuse or any(group.kind == "state" for group in self.groups):
             return None, 0
         node, shared = self.tree.closest(request.scope, request.path, request.symbols[:-1])
@@ -196,29 +233,42 @@ class PlainCache:
         return (node, shared) if is_usable else (None, 0)
 
     def host_hits(self, request: Request) -> list[Hashable]:
-        ends = range(request.computed + self.size, len(request.symbols), self.size)
-        keys = (self.host_key(request.scope, request.symbols[:end]) for end in ends)
-        return list(takewhile(self.host.stored.__contains__, keys))
+        """Return the keys of the blocks on the host that go on from the hit on the device."""
+        keys = []
+        for end in range(request.computed + self.size, len(request.symbols), self.size):
+            key = self.host_key(request.scope, request.symbols[:end])
+            if key not in self.host.stored:
+                break
+            keys.append(key)
+        return keys
 
     def host_key(self, scope: Hashable, prefix: Symbols) -> Hashable:
+        """Return what the host tier files the last block of this prefix under."""
         return scope, prefix
 
     # Taking blocks.
 
-    def wanted(self, request: Request, group: int, end: int, drafts: bool = False) -> Sequence[int]:
+    def wanted(
+        self, request: Request, group: int, end: int, *, drafts: bool = False
+    ) -> Sequence[int]:
         """Return the entries that the group's table must gain to reach `end`."""
         start = request.reserved
         if self.groups[group].kind != "state":
-            return range(-(-start // self.size), -(-end // self.size))
-        kept = range(start + 1, end + 1) if drafts else {end - end % self.size, end}
-        return sorted(length for length in kept if length > start)
+            return range(blocks_needed(start, self.size), blocks_needed(end, self.size))
+        if drafts:  # Any draft may turn out to be the last that is accepted.
+            return range(start + 1, end + 1)
+        last_boundary = end - end % self.size
+        return sorted(length for length in {last_boundary, end} if length > start)
 
-    def missing(self, request: Request, end: int, drafts: bool = False) -> int:
+    def missing(self, request: Request, end: int, *, drafts: bool = False) -> int:
+        """Return how many new blocks all the groups together need to reach `end`."""
         return sum(
-            len(self.wanted(request, group, end, drafts)) for group in range(len(self.groups))
+            len(self.wanted(request, group, end, drafts=drafts))
+            for group in range(len(self.groups))
         )
 
     def has_room(self, blocks: int) -> bool:
+        """Say whether this many blocks can be had, counting those that can be evicted."""
         return blocks <= self.pool.available()
 
     def refuse(self, found: list[Table]) -> None:
@@ -226,28 +276,34 @@ class PlainCache:
 
     def take(self, request: Request, found: list[Table], end: int) -> None:
         """Pin every group's hit before any group allocates."""
-        request.tables = [{i: self.pool.acquire(b) for i, b in table.items()} for table in found]
+        request.tables = [
+            {index: self.pool.acquire(block) for index, block in table.items()} for table in found
+        ]
         for group in range(len(self.groups)):
             self.reserve(request, group, end)
         request.reserved = end
 
-    def reserve(self, request: Request, group: int, end: int, drafts: bool = False) -> None:
+    def reserve(self, request: Request, group: int, end: int, *, drafts: bool = False) -> None:
+        """Fill the group's table up to `end` with new blocks. There must be room."""
         table = request.tables[group]
-        for index in self.wanted(request, group, end, drafts):
+        for index in self.wanted(request, group, end, drafts=drafts):
             block = table[index] = self.allocate()
             block.group, block.previous = group, table.get(index - 1)
 
     def allocate(self) -> Block:
+        """Return a held block. With none free, evict the one that was released longest ago."""
         if not self.pool.free:
             self.evict(next(iter(self.pool.cached)))
         return self.pool.acquire(self.pool.free.pop())
 
     def copy_on_write(self, source: Block, target: Block) -> None:
+        """Order a copy of a block that is hit in part, so that the request writes to its own."""
         self.copies.append(Copy(source.number * self.size, target.number * self.size, self.size))
 
     # Publishing.
 
     def publish(self, request: Request, length: int) -> None:
+        """Offer the tree each whole block of the first `length` tokens that is not yet there."""
         path = request.path
         for depth in range(len(path), length // self.size):
             parent = path[-1] if path else self.tree.add_or_get_existing(request.scope)
@@ -259,38 +315,44 @@ class PlainCache:
                     table[index] = self.offer(path[-1], table[index])
 
     def offer(self, node: Node, block: Block) -> Block:
-        """Return the block that the request reads from now on."""
+        """Make a block its node's value, unless it has one. Return the block to read now."""
         if block.group in node.values:
             return self.trade(block, node.values[block.group])
         assert node.parent is not None
         node.values[block.group], block.node = block, node
         block.previous = node.parent.values.get(block.group)
-        tokens = tuple(s.token if isinstance(s, Marked) else s for s in node.content)
-        self.announce(Stored(Entry(node.number, block.group), node.parent.number or None, tokens))
+        parent_key = node.parent.number or None  # A root is no block.
+        self.announce(Stored(Entry(node.number, block.group), parent_key, token_ids(node.content)))
         return block
 
     def trade(self, duplicate: Block, original: Block) -> Block:
+        """Give up a block for the equal one that is already in the tree, and return that."""
         self.pool.let_go(duplicate)
         return self.pool.acquire(original)
 
     def announce(self, event: Event) -> None:
+        """Queue an event for `take_events`, if the config has events on."""
         if self.config.events:
             self.events.append(event)
 
     # Letting go.
 
     def slide(self, request: Request, group: int) -> None:
+        """Let go of the blocks of a window or state group that no later step will read."""
         is_state = self.groups[group].kind == "state"
         kept = [request.computed] if is_state else self.needed(group, request.computed)
-        self.let_go(request.tables[group], [i for i in request.tables[group] if i not in kept])
+        table = request.tables[group]
+        self.let_go(table, [index for index in table if index not in kept])
 
     def let_go(self, table: Table, indices: list[int]) -> None:
+        """Take these entries out of a table. Those that go first are evicted first."""
         for index in indices:
             self.pool.let_go(table.pop(index))
 
     def evict(self, victim: Block) -> None:
+        """Free a cached block. One of full attention takes its node and all below with it."""
         assert victim.node is not None
-        if victim.group:
+        if victim.group != 0:
             self.unpublish(victim.node, victim.group)
             return
         self.offload(victim)
@@ -299,15 +361,20 @@ class PlainCache:
                 self.unpublish(node, group)
 
     def unpublish(self, node: Node, group: int) -> None:
+        """Free the node's block of this group, and announce that it is gone."""
         self.pool.make_free(node.values.pop(group))
         self.announce(Removed(Entry(node.number, group)))
 
     def offload(self, victim: Block) -> None:
-        node = victim.node if self.host.capacity else None
+        """Order a copy of a victim to the host tier, if that will take it."""
+        if not self.host.capacity or victim.node is None:
+            return
+        node = victim.node
         prefix: Symbols = ()
-        while node and node.parent:
+        while node.parent:
             node, prefix = node.parent, node.content + prefix
-        target = self.host.store(self.host_key(node.key, prefix), self.loading) if node else None
+        # The walk has ended at the root, whose key stands for the scope.
+        target = self.host.store(self.host_key(node.key, prefix), spared=self.loading)
         if target is not None:
             size = self.size
             self.copies.append(Copy(victim.number * size, target * size, size, target_tier="host"))

@@ -23,9 +23,11 @@ __all__ = [
 VARIANTS = {name: bug.flaw for name, bug in BUGS.items()}
 
 
-def missing() -> None:
+def missing() -> str | None:
+    """Return no reason: it needs nothing to be installed."""
     return None
 
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
+    """Return the bug that the variant names, under the plain cache's rules."""
     return BUGS[variant].target(RULES)

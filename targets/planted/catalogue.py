@@ -12,11 +12,14 @@ T = TypeVar("T", bound=type)
 
 
 class Bug(NamedTuple):
+    """A planted bug: its class, and the sentence that `kvproof targets` lists it with."""
+
     factory: type[Any]
     flaw: str
     properties: tuple[str, ...]  # Tests expect one of these. The search never sees them.
 
     def target(self, rules: Rules) -> Target:
+        """Return a target with only the contract that the bug's class serves."""
         if issubclass(self.factory, PlainTree):
             return Target(tree=self.factory, rules=rules)
         if issubclass(self.factory, PlainScheduler):
@@ -31,7 +34,8 @@ def breaks(*properties: str) -> Callable[[T], T]:
     """Register `ClearHang` as `clear-hang`, with its docstring as the flaw."""
 
     def register(factory: T) -> T:
-        name = re.sub(r"(?<!^)(?=[A-Z])", "-", factory.__name__).lower()
+        words = re.findall(r"[A-Z][^A-Z]*", factory.__name__)
+        name = "-".join(words).lower()
         BUGS[name] = Bug(factory, factory.__doc__ or "", properties)
         return factory
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from kvproof.reference.vocabulary import Config, Entry, Event, Marked, Removed, Stored
-from kvproof.targets.plain.cache import PlainCache, Request
+from kvproof.reference.vocabulary import Config, Entry, Event, Removed, Stored
+from kvproof.targets.plain.cache import PlainCache, Request, token_ids
 from kvproof.targets.planted.catalogue import breaks
 
 
@@ -13,7 +13,7 @@ class EventResurrects(PlainCache):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.partial: dict[Request, Stored] = {}
+        self.partial: dict[Request, Stored] = {}  # The event of each request's short last block.
 
     def publish(self, request: Request, length: int) -> None:
         depth = len(request.path)
@@ -23,9 +23,8 @@ class EventResurrects(PlainCache):
             self.announce(retired)
         if length % self.size and request not in self.partial:
             rest = request.symbols[length - length % self.size : length]
-            tokens = tuple(s.token if isinstance(s, Marked) else s for s in rest)
             parent = request.path[-1].number if request.path else None
-            self.partial[request] = Stored(Entry(next(self.tree.numbers)), parent, tokens)
+            self.partial[request] = Stored(Entry(next(self.tree.numbers)), parent, token_ids(rest))
             self.announce(self.partial[request])
 
     def release(self, request: str) -> None:

@@ -29,7 +29,8 @@ class WindowDoubleFree(PlainCache):
     def slide(self, request: Request, group: int) -> None:
         before = dict(request.tables[group]) if self.groups[group].window else {}
         super().slide(request, group)
-        self.slid[request] = [b for i, b in before.items() if i not in request.tables[group]]
+        after = request.tables[group]
+        self.slid[request] = [block for index, block in before.items() if index not in after]
 
     def release(self, request: str) -> None:
         again = self.slid.pop(self.requests[request], [])
@@ -63,7 +64,9 @@ class GroupEvictsHit(PlainCache):
 
     def take(self, request: Request, found: list[Table], end: int) -> None:
         for group, table in enumerate(found):
-            request.tables[group] = {i: self.pool.acquire(block) for i, block in table.items()}
+            request.tables[group] = {
+                index: self.pool.acquire(block) for index, block in table.items()
+            }
             self.reserve(request, group, end)
         request.reserved = end
 
@@ -95,7 +98,8 @@ class StateKeepsDrafts(PlainCache):
 
     def truncate(self, request: str, length: int) -> None:
         live = self.requests[request]
-        states, edge = live.tables[-1], length - length % self.size
+        states = live.tables[-1]
+        edge = length - length % self.size  # Of the last whole block, where a snapshot is kept.
         if self.groups[-1].kind == "state" and live.computed < edge < length < live.reserved:
             states[edge], states[live.reserved] = states[live.reserved], states[edge]
         super().truncate(request, length)
@@ -107,7 +111,7 @@ class CommitEvictsSelf(PlainCache):
 
     def publish(self, request: Request, length: int) -> None:
         takes_snapshot = self.groups[-1].kind == "state" and length // self.size > len(request.path)
-        victim = next((block for block in self.pool.cached if block.group), None)
+        victim = next((block for block in self.pool.cached if block.group != 0), None)
         if takes_snapshot and not self.pool.free and victim and (node := victim.node):
             self.evict(victim)
             if not node.children and node in request.path:  # It has no state, so it looks useless.

@@ -37,8 +37,10 @@ class MediaIgnored(PlainCache):
     class Tree(PlainTree):
         def block_key(self, content: Symbols) -> Hashable:
             return tuple(
-                (s.token, s.extra_id, bool(s.media)) if isinstance(s, Marked) else s
-                for s in content
+                (symbol.token, symbol.extra_id, symbol.media is not None)
+                if isinstance(symbol, Marked)
+                else symbol
+                for symbol in content
             )
 
     tree_type = Tree
@@ -50,8 +52,10 @@ class MediaOffsetIgnored(PlainCache):
 
     class Tree(PlainTree):
         def block_key(self, content: Symbols) -> Hashable:
-            marked = [s if isinstance(s, Marked) else Marked(s) for s in content]
-            return tuple(m[:2] for m in marked), tuple(m.media for m in marked if m.media)
+            marked = [each if isinstance(each, Marked) else Marked(each) for each in content]
+            ids = tuple((each.token, each.extra_id) for each in marked)
+            media_wherever_it_is = tuple(each.media for each in marked if each.media)
+            return ids, media_wherever_it_is
 
     tree_type = Tree
 

@@ -70,8 +70,9 @@ class DuplicateFreedInUse(PlainCache):
         super().commit(request)
 
     def slots(self, request: str, group: int) -> Sequence[int]:
-        old = [] if group else self.pointers.get(request, [])
-        return [*old, *super().slots(request, group)[len(old) :]]
+        old = self.pointers.get(request, []) if group == 0 else []
+        current = super().slots(request, group)
+        return [*old, *current[len(old) :]]
 
     def release(self, request: str) -> None:
         self.pointers.pop(request, None)
@@ -85,7 +86,8 @@ class ShortKey(PlainCache):
     drift = 0
 
     def publish(self, request: Request, length: int) -> None:
-        self.drift += length < self.size  # Counted as evictable, and never inserted.
+        if length < self.size:
+            self.drift += 1  # Counted as evictable, and never inserted.
         super().publish(request, length)
 
     def counters(self) -> dict[str, Counters]:
@@ -127,10 +129,13 @@ class PartialBlockShared(PlainCache):
         return block
 
     def slots(self, request: str, group: int) -> Sequence[int]:
-        pairs = (divmod(slot, self.size) for slot in super().slots(request, group))
-        return [
-            (self.aliases[n].number if n in self.aliases else n) * self.size + i for n, i in pairs
-        ]
+        slots = []
+        for slot in super().slots(request, group):
+            number, offset = divmod(slot, self.size)
+            if number in self.aliases:
+                number = self.aliases[number].number
+            slots.append(number * self.size + offset)
+        return slots
 
     def commit(self, request: str) -> None:
         for table in self.requests[request].tables:

@@ -23,19 +23,19 @@ class ExtraIdsIgnored(PlainTree):
     def shared(self, content: Symbols, rest: Symbols) -> int:
         def without_extra_ids(symbols: Symbols) -> Symbols:
             return tuple(
-                Marked(s.token, 0, s.media) if isinstance(s, Marked) else Marked(s) for s in symbols
+                symbol._replace(extra_id=0) if isinstance(symbol, Marked) else Marked(symbol)
+                for symbol in symbols
             )
 
-        return min(
-            super().shared(without_extra_ids(content), without_extra_ids(rest)), self.size - 1
-        )
+        length = super().shared(without_extra_ids(content), without_extra_ids(rest))
+        return min(length, self.size - 1)  # A whole block is still matched by its true key.
 
 
 @breaks("matches-spec")
 class ShallowMatch(PlainTree):
     """A lookup returns the first valid block, not the deepest."""
 
-    def match(self, prompt: Prompt, partial: bool) -> int:
+    def match(self, prompt: Prompt, partial: bool) -> int:  # noqa: FBT001
         return min(super().match(prompt, partial), self.size)
 
 
