@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from kvproof.reference.target import Target
 from kvproof.targets.plain import RULES
+
+# Importing a module is what enters its bugs in the catalogue.
+from kvproof.targets.planted import events, groups, keys, lifecycle, scheduling, tiers, trees
 from kvproof.targets.planted.catalogue import BUGS
 
 __all__ = [
