@@ -20,13 +20,16 @@ FORMAT = 1
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
-def _short(target: str) -> str:
+def _without_location(target: str) -> str:
     """Make `tests/mine.py:target`, `./mine.py:target` and `tests.mine:target` one name."""
     place, colon, attribute = target.rpartition(":")
-    return re.split(r"[./]", place.removesuffix(".py"))[-1] + colon + attribute
+    module = re.split(r"[./]", place.removesuffix(".py"))[-1]
+    return module + colon + attribute
 
 
 class Entry(Struct, frozen=True):
+    """One `[[known]]` table of the file."""
+
     target: Text  # A name, or a pattern such as "sglang*".
     property: Text
     signature: Text
@@ -35,17 +38,27 @@ class Entry(Struct, frozen=True):
     options: dict[str, bool | int | str] = {}  # It applies only to cases that have these.
 
     def covers(self, target: str, outcome: Outcome) -> bool:
+        """Say whether this entry accepts the outcome's breach on that target, today."""
+        breach = outcome.breach
+        if breach is None or self.has_expired():
+            return False
+        # A signature that was pasted may have gained spaces or line breaks.
+        is_same_signature = breach.signature.split() == self.signature.split()
+        has_options = self.options.items() <= outcome.case.config.options.items()
         return (
-            outcome.breach is not None
-            and outcome.breach.property == self.property
-            and outcome.breach.signature.split() == self.signature.split()  # As it was pasted.
-            and (_short(self.target) == _short(target) or fnmatchcase(target, self.target))
-            and self.options.items() <= outcome.case.config.options.items()
-            and not self.has_expired()
+            breach.property == self.property
+            and is_same_signature
+            and has_options
+            and self._names(target)
         )
 
     def has_expired(self) -> bool:
+        """Say whether its last day has passed, by the local date."""
         return self.expires is not None and self.expires < datetime.date.today()
+
+    def _names(self, target: str) -> bool:
+        is_same_name = _without_location(self.target) == _without_location(target)
+        return is_same_name or fnmatchcase(target, self.target)
 
 
 class _File(Struct):
@@ -54,6 +67,8 @@ class _File(Struct):
 
 @dataclass(frozen=True)
 class Baseline:
+    """The findings that do not fail a run. With no entries, every finding does."""
+
     entries: tuple[Entry, ...] = ()
 
     def known(self, target: str, outcome: Outcome) -> Known | None:
@@ -65,6 +80,7 @@ class Baseline:
 
 
 def read_baseline(path: Path | None) -> Baseline:
+    """Read and check a baseline file. With no path, the baseline is empty."""
     if path is None:
         return Baseline()
     value = read_toml(path)
@@ -86,5 +102,5 @@ def _refuse_near_misses(table: dict[str, object], names: tuple[str, ...], place:
     """Extra keys are free to use, but a mistyped `expires` would never expire."""
     absent = [name for name in names if name not in table]
     for key in table.keys() - set(names):
-        for close in difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.7):
-            raise UsageError(f"{place}: unknown key {key!r}; did you mean {close!r}?")
+        if close := difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.7):
+            raise UsageError(f"{place}: unknown key {key!r}; did you mean {close[0]!r}?")

@@ -1,11 +1,10 @@
 """Case files: plain JSON that never chooses code to run."""
 
-import hashlib
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from textwrap import indent
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,7 +13,8 @@ from kvproof.harness.cases.case import Breach, Case, Contract
 from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.ops import Op
 from kvproof.harness.cases.results import Finding
-from kvproof.harness.files.reading import check_format, convert, parse_json, read_text
+from kvproof.harness.files.case_name import case_name
+from kvproof.harness.files.reading import check_format, convert, read_json
 from kvproof.harness.files.writing import write_atomically
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
@@ -26,6 +26,8 @@ GROUPS_MAX = 16
 
 
 class CaseFile(Struct, frozen=True, kw_only=True):
+    """A case as it is saved, with where it came from and what it showed."""
+
     format: int = FORMAT
     target: str
     seed: int | None = None
@@ -45,42 +47,55 @@ class CaseFile(Struct, frozen=True, kw_only=True):
             raise ValueError(f"at finding.op_index: {index}, but there are {len(self.ops)} ops")
 
     def case(self) -> Case:
+        """Return the part that runs."""
         return Case(self.contract, self.config, self.ops)
 
     def text(self) -> str:
-        """One op to a line, so that a case reads well in a review."""
-        lines = []
-        for key, value in msgspec.to_builtins(self).items():
-            if key == "ops" and value:
-                shown = "[\n" + ",\n".join(f"    {json.dumps(op)}" for op in value) + "\n  ]"
-            else:
-                indent = 2 if key == "finding" else None
-                shown = json.dumps(value, indent=indent).replace("\n", "\n  ")
-            lines.append(f'  "{key}": {shown}')
-        return "{\n" + ",\n".join(lines) + "\n}\n"
+        """Return the JSON with one op to a line, so that a case reads well in a review."""
+        members = [
+            f'"{key}": {_member_text(key, value)}'
+            for key, value in msgspec.to_builtins(self).items()
+        ]
+        return "{\n" + _listed(members) + "\n}\n"
+
+
+def _member_text(key: str, value: Any) -> str:
+    if key == "ops" and value:
+        return "[\n" + _listed([json.dumps(op) for op in value]) + "\n]"
+    if key == "finding":
+        return json.dumps(value, indent=2)
+    return json.dumps(value)
+
+
+def _listed(items: list[str]) -> str:
+    return indent(",\n".join(items), "  ")
 
 
 def read_case(path: Path) -> CaseFile:
-    value = parse_json(read_text(path), path)
+    """Read and check a case file, or raise `UsageError` with the place and the cause."""
+    value = read_json(path)
     check_format(value, FORMAT, path)
     return convert(value, CaseFile, path)
 
 
-def case_paths(path: Path, may_be_empty: bool = False) -> list[Path]:
+def case_paths(path: Path, *, may_be_empty: bool = False) -> list[Path]:
     """Return the file itself, or the cases in a folder."""
     if not path.is_dir():
         return [path]
-    found = sorted(
-        p for p in path.rglob("*") if p.suffix.lower() == ".json" and not p.name.startswith(".")
-    )
+    found = sorted(filter(_is_named_as_a_case, path.rglob("*")))
     if not found and not may_be_empty:
         raise UsageError(f"{path}: the folder holds no .json case files")
     return found
 
 
+def _is_named_as_a_case(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and not path.name.startswith(".")
+
+
 def case_file_of(
     finding: Finding, seed: int | None = None, versions: Mapping[str, str] | None = None
 ) -> CaseFile:
+    """Return what to save of a finding, with the seed and versions of the run that made it."""
     return CaseFile(
         target=finding.subject.name.encode(errors="backslashreplace").decode(),
         seed=seed,
@@ -95,13 +110,9 @@ def case_file_of(
 def save_finding(
     finding: Finding, folder: Path, seed: int | None, versions: Mapping[str, str]
 ) -> None:
-    """Set the finding's `path`, or else its `unsaved`. Different cases never get the same name."""
+    """Write the finding's case, and set its `path`. If that fails, say why in its `unsaved`."""
     saved = case_file_of(finding, seed, versions)
-    digest = hashlib.sha256(ascii((saved.target, finding.case)).encode()).hexdigest()[:10]
-    target = (
-        re.sub(r"[^A-Za-z0-9]+", "-", saved.target.rpartition("/")[2]).strip("-")[:60] or "case"
-    )
-    path = folder / f"{target}-{finding.breach.property}-{digest}.json"
+    path = folder / case_name(saved.target, finding.breach.property, finding.case)
     try:
         if not path.is_file():  # An earlier run's copy may hold a user's notes.
             write_atomically(path, saved.text())

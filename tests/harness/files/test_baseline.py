@@ -32,6 +32,23 @@ def test_any_way_of_saving_gives_the_same_baseline(saved_as, write):
     assert reason(path) == "adapters are not in the key yet"
 
 
+@pytest.mark.parametrize("comment", ["#一", "# 已知问题", "#é"])
+def test_it_may_start_with_a_comment_in_any_script(saved_as, write, comment):
+    """In UTF-16, 一 has a zero byte, as ASCII does."""
+    assert reason(write("known.toml", saved_as(f"{comment}\n{TEXT}")))
+
+
+@pytest.mark.parametrize("text", ["", "\n", "#"])
+def test_a_file_with_nothing_in_it_lists_nothing(saved_as, write, text):
+    assert read_baseline(write("known.toml", saved_as(text))).entries == ()
+
+
+def test_another_encoding_is_refused_at_its_first_byte(write):
+    path = write("known.toml", f"# café\n{TEXT}".encode("cp1252"))
+    with pytest.raises(UsageError, match=f"^{path}: byte 5: not UTF-8"):
+        read_baseline(path)
+
+
 @pytest.mark.parametrize("field", ["target", "property", "signature"])
 def test_an_entry_needs_the_same(write, field):
     assert reason(write("known.toml", TEXT), **{field: "another"}) is None

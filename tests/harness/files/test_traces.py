@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import tracemalloc
+from itertools import islice
 
 import pytest
 
@@ -56,6 +57,50 @@ def test_plain_token_ids(key):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
 def test_any_way_of_saving_gives_the_same_requests(saved_as, pack):
     assert read(pack(saved_as(lines(RECORDS)))) == read(lines(RECORDS))
+
+
+class SlowPipe(io.RawIOBase):
+    """It delivers one byte at a time."""
+
+    def __init__(self, data):
+        self._data = io.BytesIO(data)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self._data.readinto(buffer[:1])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_a_slow_pipe_gives_the_same_requests(saved_as, pack):
+    pipe = io.BufferedReader(SlowPipe(pack(saved_as(lines(RECORDS)))))
+    assert [len(each.tokens) for each in TraceReader(pipe, "pipe")] == [9, 40, 20]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_an_empty_trace_has_no_requests(saved_as, pack):
+    assert read(pack(saved_as(""))) == []
+
+
+@pytest.mark.parametrize("limit", [1, None])
+def test_the_file_stays_open_for_its_owner(limit):
+    file = io.BufferedReader(io.BytesIO(lines(RECORDS).encode()))
+    assert list(islice(TraceReader(file, "trace.jsonl"), limit))
+    assert not file.closed
+
+
+def test_a_trace_cut_inside_a_character_gives_its_whole_lines():
+    requests = iter(reader(lines(RECORDS).encode("utf-16")[:-9]))
+    assert [next(requests).line, next(requests).line] == [1, 2]
+    with pytest.raises(UsageError, match=r"line 3: .*not UTF-8 or UTF-16"):
+        next(requests)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_record_may_be_longer_than_one_read(indent):
+    record = json.dumps({"token_ids": list(range(50_000))}, indent=indent)
+    assert read(f"{record}\n{record}") == 2 * [(list(range(50_000)), None)]
 
 
 @pytest.mark.parametrize(
