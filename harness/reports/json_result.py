@@ -13,16 +13,17 @@ def _finding_value(finding: Finding) -> dict[str, Any]:
         "property": finding.breach.property,
         "signature": finding.breach.signature,
         "message": finding.breach.message,
-        "case": finding.path and str(finding.path),
+        "case": str(finding.path) if finding.path else None,
         "length": len(finding.case.ops),
         "found_after_seconds": round(finding.found_after_seconds, 4),
         "steps": describe_steps(finding.case, finding.notes, finding.breach),
         "stack": list(finding.breach.stack),
-        "replay": finding.path and replay_command(finding),
+        "replay": replay_command(finding) if finding.path else None,
     }
 
 
 def result_value(result: Result) -> dict[str, Any]:
+    """Return plain data for `json.dumps`. Its keys are public: add to them, and rename none."""
     return {
         "verdict": result.verdict,
         "target": result.target,

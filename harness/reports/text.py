@@ -1,69 +1,91 @@
 """Findings and results as plain text."""
 
+from collections.abc import Mapping
 from itertools import groupby
 
-from kvproof.harness.cases.results import Finding, Result
+from kvproof.harness.cases.results import Bounds, Finding, Result
 from kvproof.harness.cases.wording import counted, printable, shell_word
 from kvproof.harness.files.case_file import case_file_of
 from kvproof.harness.reports.narration import describe_config, describe_steps
 
 
-def _by_reason(skipped: list[str]) -> str:
-    groups = groupby((entry.partition(" (") for entry in skipped), key=lambda parts: parts[2])
-    return "; ".join(f"{', '.join(name for name, *_ in group)} ({why}" for why, group in groups)
-
-
 def replay_command(finding: Finding) -> str:
-    subject = finding.subject
+    """Return the shell command that runs a saved finding again."""
     path = str(finding.path)
-    words = ["kvproof", "replay", f"./{path}" if path.startswith("-") else path]
-    return " ".join(map(shell_word, [*words, "--target", subject.name, *subject.flags]))
+    if path.startswith("-"):  # It would be read as a flag.
+        path = f"./{path}"
+    words = ["kvproof", "replay", path, "--target", finding.subject.name, *finding.subject.flags]
+    return " ".join(map(shell_word, words))
 
 
 def sentence(message: str) -> str:
+    """End a message with a full stop, unless it has one or leads into a stack."""
     return message if message.endswith((".", ":")) else f"{message}."
 
 
 def finding_text(finding: Finding) -> str:
+    """Return the steps, what broke, and how to replay it. An unsaved case is given in full."""
     breach = finding.breach
     steps = describe_steps(finding.case, finding.notes, breach)
     lines = [f"FINDING {breach.property} ({describe_config(finding.case)})"]
     lines += [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
-    lines += [f"  {sentence(breach.message)}", *(f"    {frame}" for frame in breach.stack)]
+    lines.append(f"  {sentence(breach.message)}")
+    lines += [f"    {frame}" for frame in breach.stack]
     lines.append(f"  signature: {breach.signature}")
     if finding.path:
         lines.append(f"  replay:    {replay_command(finding)}")
     else:
-        lines += [
-            f"  {finding.unsaved}. Save this as a .json file:",
-            *case_file_of(finding).text().splitlines(),
-        ]
+        lines.append(f"  {finding.unsaved}. Save this as a .json file:")
+        lines += case_file_of(finding).text().splitlines()
     return "\n".join(map(printable, lines))
 
 
 def summary_lines(result: Result) -> list[str]:
-    singles = sorted(item for item in result.reached.items() if not item[0].startswith("pair:"))
-    counts = [f"{name} {count:,}" for name, count in singles]
-    pairs = len(result.reached) - len(singles)
-    counts += [f"{counted(pairs, 'pair')} of features"] if pairs else []
-    lines = [f"reached: {', '.join(counts) or 'nothing'}"]
-    lines += [f"skipped: {_by_reason(result.skipped)}"] if result.skipped else []
-    for bounds in result.bounds:
-        extent = "every sequence" if bounds.complete else "cut short, of the sequences"
-        lines.append(
-            f"bounded: {bounds.contract}, {extent} of up to {bounds.depth} ops"
-            f" ({bounds.description}): {bounds.states:,} distinct states"
-        )
-    lines += [
-        f"known: {k.property}, {k.signature}, in {counted(count, 'case')}: {k.reason}"
-        for k, count in result.known.items()
-    ]
-    lines += [f"inconclusive: {doubt}" for doubt in result.doubts if not result.findings]
+    """Return the lines that end a run: what it covered and left out, and last the verdict."""
+    lines = [f"reached: {_reached(result.reached)}"]
+    if result.skipped:
+        lines.append(f"skipped: {_by_reason(result.skipped)}")
+    lines += [f"bounded: {_bounded(bounds)}" for bounds in result.bounds]
+    for known, count in result.known.items():
+        cases = counted(count, "case")
+        lines.append(f"known: {known.property}, {known.signature}, in {cases}: {known.reason}")
+    if not result.findings:
+        lines += [f"inconclusive: {doubt}" for doubt in result.doubts]
+    lines.append(_verdict_line(result))
+    return [printable(line) for line in lines]
+
+
+def _reached(reached: Mapping[str, int]) -> str:
+    """List each count, except that pairs of features are too many to name."""
+    singles = sorted(name for name in reached if not name.startswith("pair:"))
+    parts = [f"{name} {reached[name]:,}" for name in singles]
+    if pairs := len(reached) - len(singles):
+        parts.append(f"{counted(pairs, 'pair')} of features")
+    return ", ".join(parts) or "nothing"
+
+
+def _by_reason(skipped: list[str]) -> str:
+    """Join neighbours that share a reason: `a (why)` and `b (why)` become `a, b (why)`."""
+    parts = []
+    for reason, entries in groupby(skipped, key=lambda entry: entry.partition(" (")[2]):
+        names = ", ".join(entry.partition(" (")[0] for entry in entries)
+        parts.append(f"{names} ({reason}")  # The reason still has its closing bracket.
+    return "; ".join(parts)
+
+
+def _bounded(bounds: Bounds) -> str:
+    extent = "every sequence" if bounds.complete else "cut short, of the sequences"
+    return (
+        f"{bounds.contract}, {extent} of up to {bounds.depth} ops"
+        f" ({bounds.description}): {bounds.states:,} distinct states"
+    )
+
+
+def _verdict_line(result: Result) -> str:
     noun = "new finding" if result.known else "finding"
     found = counted(len(result.findings), noun) if result.findings else f"no {noun}s"
     effort = f"{counted(result.ops, 'op')} in {counted(result.cases, 'case')}"
-    lines.append(
+    return (
         f"{result.verdict.upper()}: {found} on {result.target},"
         f" after {effort} and {result.search_seconds:.1f} s"
     )
-    return [printable(line) for line in lines]

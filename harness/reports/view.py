@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class BlockView:
+    """One block of a pool. Its `state` is a class of `report.css`."""
+
     number: int
     state: str
     readers: list[str]
@@ -13,6 +15,8 @@ class BlockView:
 
 @dataclass(frozen=True)
 class RequestView:
+    """Where one live request keeps its KV, in one group."""
+
     name: str
     group: int
     slots: list[tuple[str, int]]  # Each position's token and slot.
@@ -20,6 +24,8 @@ class RequestView:
 
 @dataclass
 class View:
+    """The tree, the pools and the live requests. It `is_cut` if some were too large to show."""
+
     tree_title: str = "Tree"
     tree: list[tuple[int, str]] = field(default_factory=list)  # Depth and label, parents first.
     pools: dict[str, list[BlockView]] = field(default_factory=dict)
