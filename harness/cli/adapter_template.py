@@ -3,6 +3,7 @@
 `ToyCache` stands in for your cache. Replace it with an import, and make `Adapter` translate.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 
 from kvproof import Config, Prompt, Rules, Target
@@ -18,6 +19,7 @@ class ToyCache:
         self.keys: dict[int, Hashable] = {}
 
     def acquire(self, hits: list[int], new: int) -> list[int] | None:
+        """Return the hit blocks and `new` more, evicting as needed. None means no room."""
         pinned = set(hits)
         others = [block for block in self.unread if block not in pinned]
         if new > len(others):
@@ -30,6 +32,7 @@ class ToyCache:
         return hits + taken
 
     def release(self, blocks: list[int]) -> None:
+        """Give up the blocks, last first, so that a prefix outlives what follows it."""
         for block in reversed(blocks):
             self.readers[block] -= 1
             if not self.readers[block]:
@@ -57,7 +60,8 @@ class Adapter:
                 break
             hits.append(self.cache.blocks[key])
         tokens = list(prompt.tokens[: len(hits) * self.size + budget])
-        table = self.cache.acquire(hits, -(-len(tokens) // self.size) - len(hits))
+        needed = math.ceil(len(tokens) / self.size)
+        table = self.cache.acquire(hits, needed - len(hits))
         if table is None:
             return None
         self.prompts[request], self.tokens[request], self.tables[request] = prompt, tokens, table
@@ -65,7 +69,7 @@ class Adapter:
 
     def extend(self, request: str, tokens: Sequence[int]) -> bool:
         """Give slots to the prompt's next chunk or to a generated token, or return False."""
-        needed = -(-(len(self.tokens[request]) + len(tokens)) // self.size)
+        needed = math.ceil((len(self.tokens[request]) + len(tokens)) / self.size)
         more = self.cache.acquire([], needed - len(self.tables[request]))
         if more is not None:
             self.tokens[request] += tokens
@@ -84,10 +88,12 @@ class Adapter:
                 self.cache.keys[block] = key
 
     def release(self, request: str) -> None:
+        """The request has ended. What it committed stays reusable."""
         self.cache.release(self.tables.pop(request))
         del self.prompts[request], self.tokens[request]
 
     def clear(self) -> bool:
+        """Forget all that is reusable. A cache may return False while requests are live."""
         self.cache.blocks.clear()
         self.cache.keys.clear()
         return True

@@ -1,61 +1,28 @@
-"""The parser of the command line."""
+"""The parser of the command line. It imports no command, so that `--help` is instant."""
 
-import argparse
-import math
-import re
-from collections.abc import Callable
+from argparse import ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
+
+from msgspec import Meta
 
 from kvproof.harness.cases.case import Contract, Driver
+from kvproof.harness.cli.flag_values import seconds, shard, whole_number
+from kvproof.harness.files.settings import Jobs, Positive, Seed
+
+OUT_DEFAULT = Path("kvproof-cases")
+UNSHARDED = (1, 1)
+
+_BlockSize = Annotated[int, Meta(ge=1, le=2**16)]
+_Capacity = Annotated[int, Meta(ge=1, le=2**31)]
+_TierCapacity = Annotated[int, Meta(ge=0, le=2**31)]
+_HashTokens = Annotated[int, Meta(ge=1, le=2**20)]
 
 
-def _whole(least: int, most: float = math.inf) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not re.fullmatch(r"[0-9]+(_[0-9]+)*", text) or not least <= int(text) <= most:
-            extent = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number {extent}")
-        return int(text)
-
-    return parse
-
-
-def _seconds(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not float(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-    return float(text)
-
-
-def _shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
-    return int(match[1]), int(match[2])
-
-
-def _add_loading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source", metavar="DIR", help="a TensorRT-LLM source folder, for trtllm")
-    parser.add_argument("--device", help="cpu or cuda, for builtin")
-
-
-def _add_judging(parser: argparse.ArgumentParser) -> None:
-    _add_loading(parser)
-    parser.add_argument(
-        "--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the run"
-    )
-    parser.add_argument(
-        "--patience",
-        type=_seconds,
-        metavar="S",
-        help="how long a blocked call may take (default 5)",
-    )
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
-    parser.add_argument("--json", action="store_true", help="print one JSON value")
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def build_parser() -> ArgumentParser:
+    """Return the parser. A flag that a setting can fill in is None if it is not given."""
+    parser = ArgumentParser(
         prog="kvproof",
         description="Find the bookkeeping bugs of a KV cache on a CPU.",
         epilog="Exit codes: 0 pass, 1 finding, 2 bad usage, input or adapter, 3 inconclusive.",
@@ -64,130 +31,191 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"kvproof {version('kvproof')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    check = command("check", "search a target for bugs, and shrink what is found")
-    check.add_argument(
+    _add_check(command("check", "search a target for bugs, and shrink what is found"))
+    _add_replay(command("replay", "run saved cases again"))
+    _add_trace(command("trace", "replay a request trace through a cache, checking every read"))
+    _add_parity(
+        command("parity", "run the same cases on two targets, and show the first difference")
+    )
+    _add_json(command("targets", "list the registered targets"))
+    _add_report(command("report", "write an HTML page that steps through a case"))
+    _add_export(command("export", "write a case as a plain pytest function of direct calls"))
+    _add_new(command("new", "write a short working adapter to edit"))
+    return parser
+
+
+def _add_check(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "target",
         nargs="?",
         help="a name from `kvproof targets`, file.py:name or module:name (default builtin)",
     )
-    check.add_argument(
+    parser.add_argument(
         "--seconds",
-        type=_seconds,
+        type=seconds,
         metavar="S",
         help="search this long (default 20, or less after a finding)",
     )
-    check.add_argument(
+    parser.add_argument(
         "--ops",
-        type=_whole(1),
+        type=whole_number(Positive),
         metavar="N",
         help="search this many ops, which makes a seeded run repeatable",
     )
-    check.add_argument("--seed", type=_whole(0), metavar="N", help="default: a fresh one")
-    check.add_argument("--driver", choices=get_args(Driver), help="default: swarm")
-    check.add_argument(
-        "--depth", type=_whole(1), metavar="N", help="ops in a sequence, for exhaustive (default 3)"
+    parser.add_argument("--seed", type=whole_number(Seed), metavar="N", help="default: a fresh one")
+    parser.add_argument("--driver", choices=get_args(Driver), help="default: swarm")
+    parser.add_argument(
+        "--depth",
+        type=whole_number(Positive),
+        metavar="N",
+        help="ops in a sequence, for exhaustive (default 3)",
     )
-    check.add_argument("--contract", choices=get_args(Contract), help="check only this one")
-    check.add_argument(
-        "--jobs", type=_whole(1, 1024), metavar="N", help="worker processes (default 1)"
+    parser.add_argument("--contract", choices=get_args(Contract), help="check only this one")
+    parser.add_argument(
+        "--jobs", type=whole_number(Jobs), metavar="N", help="worker processes (default 1)"
     )
-    check.add_argument(
+    parser.add_argument(
         "--shard",
-        type=_shard,
-        default=(1, 1),
+        type=shard,
+        default=UNSHARDED,
         metavar="I/N",
         help="this run's place in a CI matrix",
     )
-    check.add_argument("--fail-fast", action="store_true", help="stop at the first finding")
-    check.add_argument(
-        "--out", type=Path, metavar="DIR", help="where cases go (default kvproof-cases)"
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first finding")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"where cases go (default {OUT_DEFAULT})"
     )
-    _add_judging(check)
+    _add_judging(parser)
 
-    replay = command("replay", "run saved cases again")
-    replay.add_argument(
+
+def _add_replay(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "cases", nargs="+", type=Path, metavar="CASE", help="a case file, or a folder of them"
     )
-    replay.add_argument("--target", help="default: the registered target that each case names")
-    _add_judging(replay)
+    parser.add_argument("--target", help="default: the registered target that each case names")
+    _add_judging(parser)
 
-    trace = command("trace", "replay a request trace through a cache, checking every read")
-    trace.add_argument(
+
+def _add_trace(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "file", metavar="FILE", help="JSON lines, plain or gzipped; - for standard input"
     )
-    trace.add_argument("--target", action="append", help="default builtin; repeat it to compare")
-    trace.add_argument(
-        "--block-size", type=_whole(1, 2**16), default=16, metavar="B", help="default 16"
+    parser.add_argument("--target", action="append", help="default builtin; repeat it to compare")
+    parser.add_argument(
+        "--block-size", type=whole_number(_BlockSize), default=16, metavar="B", help="default 16"
     )
-    trace.add_argument(
+    parser.add_argument(
         "--capacity-tokens",
-        type=_whole(1, 2**31),
+        type=whole_number(_Capacity),
         action="append",
         metavar="N",
         help="default 1048576; repeat it to compare",
     )
-    trace.add_argument(
-        "--host-tokens", type=_whole(0, 2**31), default=0, metavar="N", help="size of a host tier"
+    parser.add_argument(
+        "--host-tokens",
+        type=whole_number(_TierCapacity),
+        default=0,
+        metavar="N",
+        help="size of a host tier",
     )
-    trace.add_argument(
-        "--disk-tokens", type=_whole(0, 2**31), default=0, metavar="N", help="size of a disk tier"
+    parser.add_argument(
+        "--disk-tokens",
+        type=whole_number(_TierCapacity),
+        default=0,
+        metavar="N",
+        help="size of a disk tier",
     )
-    trace.add_argument("--limit", type=_whole(1), metavar="N", help="only the first N requests")
-    trace.add_argument(
+    parser.add_argument(
+        "--limit", type=whole_number(Positive), metavar="N", help="only the first N requests"
+    )
+    parser.add_argument(
         "--decode", action="store_true", help="also generate each request's output, a token a step"
     )
-    trace.add_argument(
-        "--concurrency", type=_whole(1), default=1, metavar="N", help="live requests (default 1)"
+    parser.add_argument(
+        "--concurrency",
+        type=whole_number(Positive),
+        default=1,
+        metavar="N",
+        help="live requests (default 1)",
     )
-    trace.add_argument(
+    parser.add_argument(
         "--hash-tokens",
-        type=_whole(1, 2**20),
+        type=whole_number(_HashTokens),
         metavar="N",
         help="tokens that one hash id covers (default: the power of two that fits)",
     )
-    trace.add_argument(
+    parser.add_argument(
         "--plot",
         type=Path,
         metavar="FILE",
         help="draw hit ratio against capacity, as .png, .svg or .pdf",
     )
-    trace.add_argument("--json", action="store_true", help="print one JSON value")
-    _add_loading(trace)
+    _add_json(parser)
+    _add_loading(parser)
 
-    parity = command("parity", "run the same cases on two targets, and show the first difference")
-    parity.add_argument("targets", nargs=2, metavar="TARGET")
-    parity.add_argument("cases", nargs="*", type=Path, metavar="CASE", help="default: drawn cases")
-    parity.add_argument(
-        "--ops", type=_whole(1), default=10_000, metavar="N", help="ops to draw (default 10000)"
+
+def _add_parity(parser: ArgumentParser) -> None:
+    parser.add_argument("targets", nargs=2, metavar="TARGET")
+    parser.add_argument("cases", nargs="*", type=Path, metavar="CASE", help="default: drawn cases")
+    parser.add_argument(
+        "--ops",
+        type=whole_number(Positive),
+        default=10_000,
+        metavar="N",
+        help="ops to draw (default 10000)",
     )
-    parity.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="default 0")
-    parity.add_argument(
+    parser.add_argument("--seed", type=whole_number(Seed), default=0, metavar="N", help="default 0")
+    parser.add_argument(
         "--out",
         type=Path,
-        default=Path("kvproof-cases"),
+        default=OUT_DEFAULT,
         metavar="DIR",
         help="where a drawn case goes",
     )
-    _add_loading(parity)
+    _add_loading(parser)
 
-    command("targets", "list the registered targets").add_argument(
-        "--json", action="store_true", help="print one JSON value"
+
+def _add_report(parser: ArgumentParser) -> None:
+    _add_one_case(parser, out_default="the case's name, as .html")
+
+
+def _add_export(parser: ArgumentParser) -> None:
+    _add_one_case(parser, out_default="standard output")
+
+
+def _add_new(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE.py")
+
+
+def _add_one_case(parser: ArgumentParser, out_default: str) -> None:
+    parser.add_argument("case", type=Path, metavar="CASE")
+    parser.add_argument("--target", help="default: the registered target that the case names")
+    parser.add_argument("--out", type=Path, metavar="FILE", help=f"default: {out_default}")
+    _add_loading(parser)
+
+
+def _add_judging(parser: ArgumentParser) -> None:
+    _add_loading(parser)
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the run"
     )
-
-    for name, summary, default in (
-        ("report", "write an HTML page that steps through a case", "the case's name, as .html"),
-        ("export", "write a case as a plain pytest function of direct calls", "standard output"),
-    ):
-        shown = command(name, summary)
-        shown.add_argument("case", type=Path, metavar="CASE")
-        shown.add_argument("--target", help="default: the registered target that the case names")
-        shown.add_argument("--out", type=Path, metavar="FILE", help=f"default: {default}")
-        _add_loading(shown)
-
-    command("new", "write a short working adapter to edit").add_argument(
-        "file", type=Path, metavar="FILE.py"
+    parser.add_argument(
+        "--patience",
+        type=seconds,
+        metavar="S",
+        help="how long a blocked call may take (default 5)",
     )
-    return parser
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    _add_json(parser)
+
+
+def _add_loading(parser: ArgumentParser) -> None:
+    parser.add_argument("--source", metavar="DIR", help="a TensorRT-LLM source folder, for trtllm")
+    parser.add_argument("--device", help="cpu or cuda, for builtin")
+
+
+def _add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON value")

@@ -3,9 +3,9 @@
 import secrets
 from argparse import Namespace
 from contextlib import closing
-from pathlib import Path
 
 from kvproof.harness.cases.case import Verdict
+from kvproof.harness.cli.arguments import OUT_DEFAULT, UNSHARDED
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline
 from kvproof.harness.cli.publishing import publish, text_stream
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
@@ -14,7 +14,16 @@ from kvproof.harness.search.searcher import Search
 from kvproof.harness.workflows.check import Check
 from kvproof.reference.target import UsageError
 
-OUT_DEFAULT = Path("kvproof-cases")
+
+def _settings_that_apply(arguments: Namespace) -> list[str]:
+    names = ["target", "driver", "seed", "patience", "out", "baseline", "junit"]
+    # A budget on the command line replaces the settings' whole budget, of either kind.
+    has_budget = arguments.seconds or arguments.ops or arguments.depth
+    if not has_budget:
+        names += ["seconds", "ops"]
+    if arguments.driver != "exhaustive":
+        names.append("jobs")
+    return names
 
 
 def _search(arguments: Namespace) -> Search:
@@ -32,29 +41,32 @@ def _search(arguments: Namespace) -> Search:
     )
     if search.driver != "exhaustive" and search.depth:
         raise UsageError("--depth applies only with --driver exhaustive")
-    if search.driver == "exhaustive" and (search.jobs > 1 or search.shard != (1, 1)):
+    if search.driver == "exhaustive" and (search.jobs > 1 or search.shard != UNSHARDED):
         raise UsageError(
             "the exhaustive driver runs in one process; split its work with --contract"
         )
     return search
 
 
+def _title(target_name: str, search: Search) -> str:
+    title = f"checking {target_name} with seed {search.seed}, driver {search.driver}"
+    if search.shard != UNSHARDED:
+        index, count = search.shard
+        title += f", shard {index}/{count}"
+    return title
+
+
 def run(arguments: Namespace) -> Verdict:
-    # A budget on the command line replaces the settings' whole budget, of either kind.
-    names = [] if arguments.seconds or arguments.ops or arguments.depth else ["seconds", "ops"]
-    names += [] if arguments.driver == "exhaustive" else ["jobs"]
-    apply_settings(
-        arguments, [*names, "target", "driver", "seed", "patience", "out", "baseline", "junit"]
-    )
-    search, baseline = _search(arguments), load_baseline(arguments)
+    """Search one target, and print each finding as soon as it is shrunk."""
+    apply_settings(arguments, _settings_that_apply(arguments))
+    search = _search(arguments)
+    baseline = load_baseline(arguments)
     out = arguments.out or OUT_DEFAULT
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: --out must be a folder")
     target, subject = load(arguments.target or "builtin", arguments)
     stream = text_stream(arguments)
-    shard = f", shard {search.shard[0]}/{search.shard[1]}" if search.shard != (1, 1) else ""
-    what = f"checking {subject.name} with seed {search.seed}, driver {search.driver}{shard}"
-    print(header(what, target.versions), file=stream, flush=True)
+    print(header(_title(subject.name, search), target.versions), file=stream, flush=True)
     with closing(Terminal(stream)) as terminal:
         result = Check(target, subject, search, out, baseline, terminal).run()
     publish(result, [("check", result)], arguments)

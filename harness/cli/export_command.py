@@ -11,10 +11,10 @@ from kvproof.harness.reports.export import exported_test
 
 
 def run(arguments: Namespace) -> Verdict:
+    """Print a case as a pytest function, or write it to a new file. The target is not loaded."""
     saved = read_case(arguments.case)
-    source = exported_test(
-        saved, name_for_case(saved, arguments.case, arguments.target), options_of(arguments)
-    )
+    target_name = name_for_case(saved, arguments.case, arguments.target)
+    source = exported_test(saved, target_name, options_of(arguments))
     if arguments.out:
         write_atomically(arguments.out, source, overwrite=False)
         print(f"wrote {printable(str(arguments.out))}")

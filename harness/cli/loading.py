@@ -12,7 +12,7 @@ from kvproof.harness.cases.wording import printable
 from kvproof.harness.execution.registry import is_registered, load_target
 from kvproof.harness.files.baseline import Baseline, read_baseline
 from kvproof.harness.files.case_file import CaseFile
-from kvproof.harness.files.settings import read_settings
+from kvproof.harness.files.settings import PATH_SETTINGS, read_settings
 from kvproof.reference.target import Target, UsageError
 
 
@@ -31,17 +31,23 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 
 def options_of(arguments: Namespace) -> dict[str, str]:
-    return {key: value for key in ("source", "device") if (value := getattr(arguments, key))}
+    """Return the flags that were given for loading a target."""
+    options = {"source": arguments.source, "device": arguments.device}
+    return {name: value for name, value in options.items() if value}
 
 
 def load(name: str, arguments: Namespace) -> tuple[Target, Subject]:
+    """Load a target, and keep what it prints meanwhile off standard output."""
     with _stdout_to_stderr():
         return load_target(name, options_of(arguments))
 
 
 def name_for_case(saved: CaseFile, path: Path, given: str | None) -> str:
-    if given or is_registered(saved.target):
-        return given or saved.target
+    """Choose a case's target: the one given, its own if that is registered, or the settings'."""
+    if given:
+        return given
+    if is_registered(saved.target):
+        return saved.target
     if configured := read_settings(Path.cwd()).target:
         return configured
     raise UsageError(
@@ -56,10 +62,11 @@ def apply_settings(arguments: Namespace, names: Sequence[str]) -> None:
     for name in names:
         value = getattr(settings, name)
         if getattr(arguments, name) is None and value is not None:
-            setattr(arguments, name, Path(value) if name in ("out", "baseline", "junit") else value)
+            setattr(arguments, name, Path(value) if name in PATH_SETTINGS else value)
 
 
 def load_baseline(arguments: Namespace) -> Baseline:
+    """Read the baseline, if one is named, and warn of each entry that has expired."""
     baseline = read_baseline(arguments.baseline)
     for entry in baseline.entries:
         if entry.has_expired():

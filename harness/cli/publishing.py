@@ -17,21 +17,25 @@ from kvproof.harness.reports.text import summary_lines
 
 
 def text_stream(arguments: Namespace) -> TextIO:
+    """Return where text goes. With `--json`, standard output holds nothing but the JSON."""
     return sys.stderr if arguments.json else sys.stdout
 
 
 def publish(result: Result, tests: Sequence[tuple[str, Result]], arguments: Namespace) -> None:
+    """Print the summary, and write the other forms. `tests` are JUnit's, each with its name."""
     print("", *summary_lines(result), sep="\n", file=text_stream(arguments))
     if arguments.json:
         print(json.dumps(result_value(result), indent=2))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with open(summary, "a", encoding="utf-8") as file:  # Other commands share the file.
-                file.write(step_summary(result))
-        except OSError as error:
-            print(
-                printable(f"kvproof: {summary}: cannot be written: {error.strerror}"),
-                file=sys.stderr,
-            )
+    if summary_path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        _append_step_summary(summary_path, result)
     if arguments.junit:
         write_atomically(arguments.junit, junit_xml(tests))
+
+
+def _append_step_summary(path: str, result: Result) -> None:
+    """Other commands share the file. Failing to write it does not change the verdict."""
+    try:
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(step_summary(result))
+    except OSError as error:
+        print(printable(f"kvproof: {path}: cannot be written: {error.strerror}"), file=sys.stderr)

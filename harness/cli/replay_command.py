@@ -1,8 +1,11 @@
 """`kvproof replay`."""
 
 from argparse import Namespace
+from pathlib import Path
+from typing import TextIO
 
 from kvproof.harness.cases.case import Verdict
+from kvproof.harness.cases.results import Result
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline, name_for_case
 from kvproof.harness.cli.publishing import publish, text_stream
@@ -13,28 +16,35 @@ from kvproof.harness.reports.text import finding_text
 from kvproof.harness.workflows.replay import combined, replay
 
 
+def _show(path: Path, result: Result, stream: TextIO) -> None:
+    verdict = "known" if result.known else result.verdict
+    print(printable(f"{verdict}: {path}"), file=stream)
+    for finding in result.findings:
+        print(finding_text(finding), file=stream)
+    stream.flush()
+
+
 def run(arguments: Namespace) -> Verdict:
+    """Read every case and load every target first, so that bad input runs nothing."""
     apply_settings(arguments, ["patience", "baseline", "junit"])
-    baseline, stream = load_baseline(arguments), text_stream(arguments)
-    files = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
-    names = {path: name_for_case(saved, path, arguments.target) for path, saved in files.items()}
+    patience = arguments.patience or PATIENCE_SECONDS
+    baseline = load_baseline(arguments)
+    cases = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
+    names = {path: name_for_case(saved, path, arguments.target) for path, saved in cases.items()}
     loaded = {name: load(name, arguments) for name in dict.fromkeys(names.values())}
-    versions = {name: v for target, _ in loaded.values() for name, v in target.versions.items()}
+
+    versions: dict[str, str] = {}
+    for target, _ in loaded.values():
+        versions.update(target.versions)
+    stream = text_stream(arguments)
     print(header(f"replaying on {', '.join(loaded)}", versions), file=stream, flush=True)
+
     tests = []
-    for path, saved in files.items():
-        result = replay(
-            saved, path, *loaded[names[path]], baseline, arguments.patience or PATIENCE_SECONDS
-        )
+    for path, saved in cases.items():
+        target, subject = loaded[names[path]]
+        result = replay(saved, path, target, subject, baseline, patience)
+        _show(path, result, stream)
         tests.append((str(path), result))
-        verdict = "known" if result.known else result.verdict
-        print(
-            printable(f"{verdict}: {path}"),
-            *map(finding_text, result.findings),
-            sep="\n",
-            file=stream,
-            flush=True,
-        )
     total = combined([result for _, result in tests])
     publish(total, tests, arguments)
     return total.verdict

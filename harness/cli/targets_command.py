@@ -8,15 +8,14 @@ from kvproof.harness.execution.registry import list_targets
 
 
 def run(arguments: Namespace) -> Verdict:
+    """List every registered target, and mark those whose engine is not installed."""
     listings = list(list_targets())
     if arguments.json:
-        print(
-            json.dumps(
-                [{**each._asdict(), "available": not each.missing} for each in listings], indent=2
-            )
-        )
+        values = [{**listing._asdict(), "available": not listing.missing} for listing in listings]
+        print(json.dumps(values, indent=2))
         return "pass"
     width = max((len(listing.name) for listing in listings), default=0)
-    for name, summary, missing in listings:
-        print(f"{name:{width}}  {summary}{' [not installed]' if missing else ''}")
+    for listing in listings:
+        note = " [not installed]" if listing.missing else ""
+        print(f"{listing.name:{width}}  {listing.summary}{note}")
     return "pass"

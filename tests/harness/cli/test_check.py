@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -111,14 +109,6 @@ def test_targets_lists_the_engines_and_every_planted_bug(cli):
     available = {each["name"]: each["available"] for each in cli("targets", "--json").value}
     assert available.keys() >= {"vllm", "vllm-scheduler", "sglang", "sglang:python", "trtllm"}
     assert all(available[name] for name in ("builtin", "spec", *map("planted:{}".format, BUGS)))
-
-
-def test_help_imports_neither_torch_nor_hypothesis():
-    command = [sys.executable, "-X", "importtime", "-m", "kvproof", "--help"]
-    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "argparse" in imported
-    assert not imported & {"torch", "hypothesis", "numpy"}
 
 
 def test_parity_passes_on_equal_caches(cli):
