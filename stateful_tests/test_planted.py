@@ -7,7 +7,7 @@ import pytest
 
 from kvproof.harness.cases.ops import AddRoot, Clear
 from kvproof.harness.cases.violation import PROPERTIES
-from kvproof.harness.execution.single_case import run_guarded
+from kvproof.harness.execution.single_case import fuel_for, run_guarded
 from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
@@ -19,7 +19,7 @@ def test_found_and_shrunk_until_no_op_can_go(name, search):
     target, case = load_target(f"planted:{name}"), finding.case
     for index in range(len(case.ops)):
         shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
-        assert run_guarded(target, shorter, patience=60, fuel=1).breach is None
+        assert run_guarded(target, shorter, patience=60, fuel=fuel_for(shorter)).breach is None
     assert run_guarded(load_target("plain"), case, patience=60).breach is None
 
 

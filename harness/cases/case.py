@@ -17,6 +17,8 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 
 @dataclass(frozen=True)
 class Case:
+    """Ops to run on a new instance. Any sublist of them makes a case too."""
+
     contract: Contract
     config: Config
     ops: tuple[Op, ...]
@@ -37,6 +39,7 @@ class Breach(Struct, frozen=True, omit_defaults=True):
     def of(
         cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()
     ) -> "Breach":
+        """Return the violation as data that any file can hold."""
         return cls(
             violation.property,
             _encodable(violation.message),
@@ -48,6 +51,7 @@ class Breach(Struct, frozen=True, omit_defaults=True):
         )
 
     def kind(self) -> tuple[str, str]:
+        """Return what two breaches share if they count as one bug."""
         return self.property, self.signature
 
 
@@ -56,6 +60,7 @@ def _encodable(text: str) -> str:
 
 
 SKIPPED = "skipped"
+"""The note of an op whose precondition did not hold."""
 
 
 @dataclass
@@ -70,4 +75,17 @@ class Outcome:
 
     @property
     def executed(self) -> int:
+        """The number of ops that were not skipped."""
         return len(self.notes) - self.notes.count(SKIPPED)
+
+    @property
+    def is_hang(self) -> bool:
+        """Whether a call was cut short. Until it is confirmed, the machine may just be slow."""
+        return self.breach is not None and self.breach.property == "terminates"
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it is a hang that waits, or runs native code, rather than one that burns fuel."""
+        if self.breach is None or not self.is_hang:
+            return False
+        return self.breach.evidence.get("stopped_by") != "fuel"

@@ -3,14 +3,30 @@
 from dataclasses import replace
 
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Group
+from kvproof.reference.vocabulary import Config, Group, GroupKind
+
+Layout = tuple[GroupKind, ...]
 
 
-def block_sizes(rules: Rules, layout: tuple[str, ...]) -> tuple[int, ...]:
-    return ("state" in layout and rules.state_block_sizes) or rules.block_sizes
+def layout_of(config: Config) -> Layout:
+    """Return the kind of each group."""
+    return tuple(group.kind for group in config.groups)
+
+
+def has_one_full_group(config: Config) -> bool:
+    """Say whether it is the plainest layout, which is the only one that has `links`."""
+    return layout_of(config) == ("full",)
+
+
+def block_sizes(rules: Rules, layout: Layout) -> tuple[int, ...]:
+    """Return the block sizes that the target allows with these groups."""
+    if "state" in layout and rules.state_block_sizes:
+        return rules.state_block_sizes
+    return rules.block_sizes
 
 
 def first_sizes(rules: Rules) -> tuple[int, ...]:
+    """Return the block sizes that `first_config` may be given."""
     return block_sizes(rules, rules.layouts[0])
 
 
@@ -21,12 +37,14 @@ def first_config(rules: Rules, block_size: int, usable_blocks: int, window: int)
 
 
 def with_every_option(config: Config, rules: Rules) -> Config:
-    """An option that a case leaves out has its first value."""
+    """Give each option that a case leaves out its first value."""
+    if not rules.options:
+        return config
     defaults = {name: values[0] for name, values in rules.options.items()}
-    return replace(config, options={**defaults, **config.options}) if defaults else config
+    return replace(config, options={**defaults, **config.options})
 
 
 def slots_in(config: Config) -> int:
     """Count the slots of every group on every tier."""
-    lower = (config.host_blocks + config.disk_blocks) * len(config.groups)
-    return (sum(config.capacities) + lower) * config.block_size
+    lower_blocks = (config.host_blocks + config.disk_blocks) * len(config.groups)
+    return (sum(config.capacities) + lower_blocks) * config.block_size

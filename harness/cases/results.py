@@ -17,6 +17,8 @@ class Subject:
 
 @dataclass
 class Finding:
+    """A confirmed breach, with the shortest case found for it."""
+
     subject: Subject
     case: Case
     breach: Breach
@@ -37,6 +39,8 @@ class Known:
 
 @dataclass
 class Bounds:
+    """What the exhaustive driver set out to cover under one contract, and how far it got."""
+
     contract: Contract
     description: str
     depth: int
@@ -46,6 +50,8 @@ class Bounds:
 
 @dataclass
 class Result:
+    """The totals and the findings of one run on one target."""
+
     target: str
     seed: int | None
     ops: int = 0
@@ -60,14 +66,20 @@ class Result:
 
     @property
     def verdict(self) -> Verdict:
-        return "fail" if self.findings else "inconclusive" if self.doubts else "pass"
+        """A finding outweighs any doubt."""
+        if self.findings:
+            return "fail"
+        return "inconclusive" if self.doubts else "pass"
 
 
 class Observer:
     """Hears of a check's progress. The search itself never prints."""
 
-    def progress(self, ops: int, fraction: float | None) -> None: ...
+    def progress(self, ops: int, fraction: float | None) -> None:
+        """Hear how much of the budget is spent. The fraction is None if there is no budget."""
 
-    def shrinking(self, breach: Breach) -> None: ...
+    def shrinking(self, breach: Breach) -> None:
+        """Hear that a failure is about to be confirmed and shrunk."""
 
-    def found(self, finding: Finding) -> None: ...
+    def found(self, finding: Finding) -> None:
+        """Hear of a new finding, once it has been saved."""

@@ -1,173 +1,193 @@
 """The scheduler's side of the Cache contract: form a batch, run the model on it, and commit."""
 
-from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
+from kvproof.harness.cases.configs import layout_of
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.execution.door import Calls
-from kvproof.harness.properties.exactness import check_result
-from kvproof.harness.properties.kv import Model, PlainMemory, Reader
-from kvproof.harness.properties.promises import Promises, Span
-from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Copy
+from kvproof.harness.execution.door import Door, Tell
+from kvproof.harness.execution.fake_worker import FakeWorker, PlainMemory
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.requests import Reader
+from kvproof.reference.lifecycle import blocks_needed
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
-class Request(Reader):
+@dataclass(eq=False, slots=True)
+class Request:
+    """A live request. The positions from `start` up to `end` have slots, and await their step."""
+
+    name: str
     prompt: PromptData
-    tokens: list[int] = field(default_factory=list)  # All that are known, computed or not.
-    hit: int = 0  # Until its first step has run.
-    accepted: int = 0
-    last_start: int = 0
-    drafted_to: int = 0  # A cache may keep the blocks of rejected drafts for the next tokens.
-    suspended: bool = False
+    tokens: list[int]  # All that are known, computed or not.
+    prefixes: list[int]  # Their fingerprints. Facts share the list, so it is never changed.
+    start: int = 0
+    end: int = 0
+    drafts: int = 0
+    accepted_drafts: int = 0
+    is_suspended: bool = False
+    slots: list[list[int]] = field(default_factory=list)  # By group, as last asked for.
 
-    def may_hold(self) -> int:
-        """Return the length up to which a cache may rightly have given it slots."""
-        return max(self.end, self.drafted_to, len(self.prompt.tokens))
+    def as_reader(self) -> Reader:
+        """Return the request as it stands now, for a fact."""
+        return Reader(self.name, self.prefixes, self.start, self.end, self.drafts, self.slots)
 
-    def sequence(self) -> PromptData:
+    def as_prompt(self) -> PromptData:
+        """Return its prompt, followed by all that it has generated."""
         generated = tuple(self.tokens[len(self.prompt.tokens) :])
         return self.prompt.followed_by(generated) if generated else self.prompt
 
 
-class Stepper:
-    def __init__(self, calls: Calls, rules: Rules, config: Config, reached: Counter[str]) -> None:
+class Batcher:
+    """Keeps the live requests and the step that is being formed."""
+
+    def __init__(self, setting: Setting, door: Door, tell: Tell) -> None:
         self.live: dict[str, Request] = {}
         self.batch: list[Request] = []
-        self.sequences: list[list[int]] = []  # Of every request so far.
-        self.promises = Promises(config, rules, reached)
-        self._memory = None if "tensors" in calls.has else PlainMemory(rules.shared_pool, reached)
-        self.model = Model(config, self._memory or calls, rules.shared_pool)
-        self._calls = calls
-        self._rules = rules
-        self._config = config
-        self._reached = reached
-        self._faults_seen = 0
-        has_states = any(group.kind == "state" for group in config.groups)
-        self._aligns_chunks = rules.aligns_state_chunks and has_states
+        self.sequences: list[list[int]] = []  # The tokens of every request so far.
+        self._plain_memory = None if "tensors" in door.has else PlainMemory(setting)
+        self.worker = FakeWorker(setting, self._plain_memory or door, tell)
+        self._door = door
+        self._tell = tell
+        self._fingerprints = setting.fingerprints
+        self._reached = setting.reached
+        self._block_size = setting.config.block_size
+        self._groups = range(len(setting.config.groups))
+        has_states = "state" in layout_of(setting.config)
+        self._aligns_chunks = has_states and setting.rules.aligns_state_chunks
 
-    def admit(self, name: str, prompt: PromptData, budget: int | None) -> int | None:
-        fingerprints, length = self.model.fingerprints, len(prompt.tokens)
-        symbols = prompt.build().symbols() if prompt.extra_ids or prompt.media else prompt.tokens
-        prefixes = fingerprints.after(fingerprints.root(prompt.scope.build()), symbols)
-        request = Request(name, prefixes, prompt=prompt, tokens=list(prompt.tokens))
+    def admit(self, name: str, prompt: PromptData, budget: int | None) -> Request | None:
+        """Add a new request to the step, and return it unless it is refused."""
+        length = len(prompt.tokens)
+        budget = budget or length
+        prefixes = self._fingerprints.of(prompt.scope.build(), prompt.symbols())
+        request = Request(name, prompt, list(prompt.tokens), prefixes)
         self.sequences.append(request.tokens)
         self._begin_step()
-        hit = self._calls.admit(name, prompt, budget or length)
-        self.notice_faults()
+        hit = self._door.admit(name, prompt, budget)
         if hit is None:
-            self._refused("admit", request, (0, length))
+            self._refused("admit", name, length)
             return None
-        self.promises.check_hit(request, hit, self.promises.owed(request))
-        request.hit = request.start = hit
-        request.end = min(length, hit + (budget or length))
-        # A cache may give slots to the whole prompt at once, whatever the budget.
-        self.promises.allocated(hit - hit % self._config.block_size, length)
+        request.start, request.end = hit, min(hit + budget, length)
+        self._tell(facts.Admitted(request.as_reader()))
         self.live[name] = request
         self.batch.append(request)
-        return hit
+        return request
 
     def extend(self, request: Request, token: int, budget: int | None) -> bool:
+        """Add a request to the step: with its next known tokens, or else with `token`."""
         if request.end == len(request.tokens):
             self._append(request, (token,))
-        end = min(len(request.tokens), request.end + (budget or len(request.tokens)))
-        if self._aligns_chunks and request.end % self._config.block_size:
-            end = min(end, request.end + -request.end % self._config.block_size)
+        end = self._end_of_next_chunk(request, budget)
         self._begin_step()
-        granted = self._calls.grow("extend", request.name, request.tokens[request.end : end])
-        self.notice_faults()
-        if not granted:
-            self._refused("extend", request, (request.start, max(end, request.may_hold())))
+        if not self._door.grow("extend", request.name, request.tokens[request.end : end]):
+            self._refused("extend", request.name, end)
             return False
-        self.promises.allocated(max(request.end, min(end, len(request.prompt.tokens))), end)
         request.end = end
+        self._tell(facts.Extended(request.as_reader(), len(request.prompt.tokens)))
         self.batch.append(request)
         return True
 
     def speculate(self, request: Request, drafts: tuple[int, ...], accepted: int) -> bool:
-        if not self._calls.grow("speculate", request.name, drafts):
+        """Add drafts to a request that is in the step."""
+        if not self._door.grow("speculate", request.name, drafts):
             return False
         self._append(request, drafts)
-        self.promises.allocated(request.end, request.end + len(drafts), len(drafts))
         request.end += len(drafts)
-        request.drafted_to = max(request.drafted_to, request.end)
-        request.drafts, request.accepted = len(drafts), min(accepted, len(drafts))
+        request.drafts = len(drafts)
+        request.accepted_drafts = min(accepted, len(drafts))
+        self._tell(facts.Drafted(request.as_reader()))
         return True
 
-    def step(self, check: bool = True) -> None:
-        batch = self.batch
-        if not batch:
+    def fork(self, parent: Request, name: str) -> bool:
+        """Start a copy of a request that has computed all its tokens."""
+        if not self._door.ask("fork", parent.name, name):
+            return False
+        child = Request(
+            name, parent.prompt, list(parent.tokens), parent.prefixes, parent.end, parent.end
+        )
+        self.live[name] = child
+        self.sequences.append(child.tokens)
+        self._tell(facts.Forked(parent.name, child.as_reader()))
+        return True
+
+    def step(self, *, is_filler: bool = False) -> None:
+        """Run the model on the batch, if there is one, and commit each of its requests."""
+        if not self.batch:
             return
-        others = [r for r in self.live.values() if not r.suspended and r not in batch]
-        for request in (*batch, *others):
-            self.locate(request)
-        if self._memory is None:
-            self._check_slot_mapping()
-        elif "copies" in self._calls.has:
-            self._memory.apply(self._calls.items("take_copies", Copy))
-        self.model.step(batch, others, check)
-        for request in batch:
-            self.promises.computed(request)
-        for request in batch:
-            self.promises.check_origin(request, request.hit)
+        batch = [self.locate(request) for request in self.batch]
+        bystanders = [self.locate(r) for r in self.on_device() if r not in self.batch]
+        if self._plain_memory:
+            self._plain_memory.apply(self._door.take_copies())
+        else:
+            self._prepare_tensors(batch)
+        self.worker.step(batch, bystanders, is_filler=is_filler)
+        for request, reader in zip(self.batch, batch, strict=True):
+            self._tell(facts.Finished(reader))
             self._commit(request)
-        self._reached["batches"] += len(batch) > 1
+        if len(batch) > 1:
+            self._reached["batches"] += 1
         self.batch = []
 
     def release(self, request: Request) -> None:
-        self._calls.tell("release", request.name)
+        """End a request, even one that is in the step."""
+        self._door.order("release", request.name)
         del self.live[request.name]
-        if request in self.batch:
+        is_abandoned = request in self.batch
+        if is_abandoned:
             self.batch.remove(request)
-        elif self._rules.publishes_at == "release":
-            self.promises.published(request, 0)
+        self._tell(facts.Released(request.as_reader(), is_abandoned))
 
-    def locate(self, request: Request) -> None:
+    def on_device(self) -> list[Request]:
+        """Return the live requests that are not suspended."""
+        return [request for request in self.live.values() if not request.is_suspended]
+
+    def locate(self, request: Request) -> Reader:
         """Ask for the request's slots again, since any op may have moved them."""
-        groups = range(len(self._config.groups))
-        request.slots = [self._calls.slots(request.name, group, request.end) for group in groups]
-
-    def notice_faults(self) -> None:
-        if self._calls.failpoints.count != self._faults_seen:
-            self._faults_seen = self._calls.failpoints.count
-            self.promises.are_void = True
+        request.slots = [self._door.slots(request.name, g, request.end) for g in self._groups]
+        return request.as_reader()
 
     def _begin_step(self) -> None:
         if not self.batch:
-            self._calls.call("begin_step")
+            self._door.call("begin_step")
 
     def _append(self, request: Request, tokens: tuple[int, ...]) -> None:
         request.tokens += tokens
-        request.prefixes += self.model.fingerprints.after(request.prefixes[-1], tokens)
+        more = self._fingerprints.after(request.prefixes[-1], tokens)
+        request.prefixes = request.prefixes + more
 
-    def _refused(self, call: str, request: Request, wanted: Span) -> None:
+    def _end_of_next_chunk(self, request: Request, budget: int | None) -> int:
+        end = len(request.tokens)
+        if budget:
+            end = min(end, request.end + budget)
+        if self._aligns_chunks and request.end % self._block_size:
+            end_of_block = blocks_needed(request.end, self._block_size) * self._block_size
+            end = min(end, end_of_block)
+        return end
+
+    def _refused(self, call: Literal["admit", "extend"], name: str, end: int) -> None:
         self._reached["refusals"] += 1
-        if not self.batch:
-            frees = self._rules.frees_windows_at
-            others = [r for r in self.live.values() if r is not request and not r.suspended]
-            spans = [(r.start if frees == "commit" else r.last_start, r.may_hold()) for r in others]
-            if frees == "release":
-                wanted, *spans = [(0, end) for _, end in (wanted, *spans)]
-            self.promises.check_refusal(call, request.name, wanted, spans)
+        self._tell(facts.Refused(call, name, end, is_first_in_step=not self.batch))
 
-    def _check_slot_mapping(self) -> None:
-        names = [request.name for request in self.batch]
-        for index, group in enumerate(self._config.groups):
-            written = [s for r in self.batch for s in r.slots[index][r.start : r.end] if s >= 0]
-            mapping = self._calls.listing("slot_mapping", names, index)
-            check_result(f"slot_mapping of a {group.kind} group", mapping, written)
+    def _prepare_tensors(self, batch: list[Reader]) -> None:
+        names = [reader.name for reader in batch]
+        for group in self._groups:
+            slots = self._door.listing("slot_mapping", names, group)
+            self._tell(facts.MappingSeen(group, batch, slots))
 
     def _commit(self, request: Request) -> None:
         if request.drafts:
-            self.sequences.append(list(request.tokens))
-            request.end -= request.drafts - request.accepted
-            self._reached["rejected_drafts"] += request.drafts - request.accepted
-            del request.tokens[request.end :], request.prefixes[request.end :]
-            self._calls.tell("truncate", request.name, request.end)
-        self._calls.tell("commit", request.name)
-        self.notice_faults()
-        if self._rules.publishes_at == "commit":
-            self.promises.published(request, request.start)
-        request.last_start, request.start = request.start, request.end
-        request.hit = request.drafts = 0
+            self._drop_rejected_drafts(request)
+        self._door.order("commit", request.name)
+        self._tell(facts.Committed(request.as_reader()))
+        request.start = request.end
+
+    def _drop_rejected_drafts(self, request: Request) -> None:
+        self.sequences.append(list(request.tokens))
+        rejected = request.drafts - request.accepted_drafts
+        self._reached["rejected_drafts"] += rejected
+        request.end -= rejected
+        request.drafts = 0
+        del request.tokens[request.end :]
+        request.prefixes = request.prefixes[: request.end]
+        self._door.order("truncate", request.name, request.end)

@@ -1,250 +1,309 @@
-"""Run ops under the Cache contract."""
+"""Run ops under the Cache contract, where the harness is both the scheduler and the model."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import ClassVar
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import SKIPPED
-from kvproof.harness.cases.ops import Op, name_of
+from kvproof.harness.cases.ops import Kind, Op, name_of
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.cases.violation import Violation
-from kvproof.harness.execution.batching import Request, Stepper
-from kvproof.harness.execution.books import Books
-from kvproof.harness.execution.door import Calls
+from kvproof.harness.execution.batching import Batcher, Request
 from kvproof.harness.execution.faults import damage
+from kvproof.harness.execution.inspection import Inspector
+from kvproof.harness.execution.run import REFUSED, Action, Run
+from kvproof.harness.execution.tree_run import in_order
 from kvproof.harness.isolation.guard import Guard
-from kvproof.harness.properties.kv import Reader
-from kvproof.reference.contracts import Cache
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.exactness import CacheMirror
+from kvproof.harness.properties.reached import shown_by_admission, shown_by_faults
+from kvproof.harness.properties.requests import Reader
+from kvproof.harness.properties.room import Room
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
-REFUSED = "refused"
 _UNUSED_TOKEN = 77
 
 
-class CacheRun:
-    def __init__(
-        self, build: Callable[[Config], Cache], rules: Rules, config: Config, guard: Guard
-    ) -> None:
-        self.config = config
-        self.reached: Counter[str] = Counter()
-        self.history: list[PromptData] = []
-        self.undeclared: set[str] = set()
-        self.is_shut_down = False
-        self.calls = Calls(build, rules, config, guard)
-        self.stepper = Stepper(self.calls, rules, config, self.reached)
-        self.live = self.stepper.live
-        self._books = Books(self.calls, self.stepper, rules, config, self.reached)
-        self._rules = rules
+class CacheRun(Run):
+    """Turns each op into admits, extends and steps."""
 
-    def apply(self, op: Op) -> str:
-        note = SKIPPED if self.is_shut_down else self._dispatch(op)
-        if note != SKIPPED and not self.is_shut_down:
-            call = "release" if isinstance(op, ops.Repeat) else name_of(op)
-            self._books.check(call, cleared=isinstance(op, ops.Clear) and note != REFUSED)
-        return note
+    contract = "cache"
+
+    def __init__(
+        self, factory: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
+    ) -> None:
+        super().__init__(factory, rules, config, guard)
+        self.door.connect_failpoints()
+        self._batcher = Batcher(self.setting, self.door, self._tell)
+        self._inspector = Inspector(config, self.door, self._batcher, self._judge)
+        self.live = self._batcher.live
+        self.worker = self._batcher.worker
 
     def finish(self, doing: Callable[[Op], None]) -> None:
         """Release everything, and see that the whole capacity is there to be had again."""
-        if self.is_shut_down:
+        if self.is_over:
             return
-        if self.stepper.batch:
+        if self._has_open_step():
             doing(ops.Step())
-            self.stepper.step()
-        self._books.count_reached()
-        reached = self.reached.copy()
-        self._books.check_structure()
+            self._batcher.step()
+        self._count_totals()
+        reached_by_ops = self.reached.copy()
+
+        self._inspector.look_at_structure()
         for request in list(self.live.values()):
             doing(ops.Release(request.name))
-            self.stepper.release(request)
-        self._books.check("release")
-        self._books.check_idle()
-        self.calls.failpoints.paused = True
-        self._fill(doing)
-        self.calls.failpoints.paused = False
+            self._batcher.release(request)
+        self._inspector.look("release")
+        self._inspector.look_at_structure()
+        self._inspector.look_at_size()
+
+        self.door.failpoints.paused = True
+        self._fill_the_pool(doing)
+        self.door.failpoints.paused = False
+
         doing(ops.Clear())
-        self._clear(new_weights=False)
-        self._books.check("clear", cleared=True)
-        if "shutdown" in self.calls.has:
+        self._clear(ops.Clear())
+        self._inspector.look("clear", has_cleared=True)
+        if "shutdown" in self.door.has:
             doing(ops.Shutdown())
-            self._books.shut_down()
-        self.reached = reached  # What every case does by rote says nothing about the search.
+            self._call_shutdown()
+        self.reached = reached_by_ops  # What every case does by rote says nothing of the search.
 
-    def is_ready(self, request: Request) -> bool:
-        return not request.suspended and request not in self.stepper.batch
+    def readers(self) -> list[Reader]:
+        """Return the requests on the device, with the slots that they have now."""
+        return [self._batcher.locate(request) for request in self._batcher.on_device()]
 
-    def _declares(self, rule: str) -> bool:
-        if not getattr(self._rules, rule):
-            self.undeclared.add(rule)
-        return rule not in self.undeclared
+    def state(self) -> object | None:
+        """Return what the spec holds and where each request stands, if the spec is exact."""
+        spec = self._judge.find(CacheMirror).spec
+        if spec is None:
+            return None
+        requests = []
+        for name, request in sorted(self.live.items()):
+            slots = self._batcher.locate(request).slots
+            requests.append((name, request.tokens, request.start, request.end, slots))
+        return (
+            requests,
+            [request.name for request in self._batcher.batch],
+            [in_order(branches) for branches in spec.snapshot().values()],
+            [block.path() for block in spec.eviction_order()],
+            sorted(self.door.failpoints.armed),
+        )
 
-    def _dispatch(self, op: Op) -> str:
-        stepper, calls = self.stepper, self.calls
-        request = self.live.get(getattr(op, "request", None))  # type: ignore[arg-type]
-        if request is not None:
-            return self._dispatch_on(request, op)
-        match op:
-            case ops.Admit():
-                return self._admit(op)
-            case ops.Step() if stepper.batch:
-                stepper.step()
-            case ops.Clear() if not stepper.batch and (
-                not self.live or self._declares("clears_while_busy")
-            ):
-                return self._clear(op.new_weights)
-            case ops.Shutdown():
-                self._books.count_reached()
-                self._books.shut_down()
-                self.is_shut_down = True
-                self.reached["shutdowns"] += 1
-            case ops.Fault():
-                calls.failpoints.arm(op)
-            case ops.Deliver() if calls.call("deliver", op.index):
-                self.reached["late_copies"] += 1
-            case ops.Damage() if damage(calls.call("disk_files"), op.how):
-                calls.disk_is_damaged = stepper.promises.are_void = True
-                self.reached["disk_damage"] += 1
-            case ops.Repeat() if not stepper.batch:
-                self._repeat(op)
-            case _:
-                return SKIPPED
-        return ""
+    def _observe(self, op: Op, note: str) -> None:
+        last_change = "release" if isinstance(op, ops.Repeat) else name_of(op)
+        self._inspector.look(last_change, has_cleared=isinstance(op, ops.Clear) and note != REFUSED)
 
-    def _dispatch_on(self, request: Request, op: Op) -> str:
-        ready = self.is_ready(request)
-        decoding = ready and request.end == len(request.tokens)
-        match op:
-            case ops.Release() if request not in self.stepper.batch or self._declares("abandons"):
-                self.reached["interruptions" if request in self.stepper.batch else "releases"] += 1
-                self._release(request)
-                return ""
-            case ops.Extend() if ready:
-                return self._extend(request, op)
-            case ops.Speculate() if decoding:
-                granted = self.stepper.extend(request, op.token, None)
-                granted = granted and self.stepper.speculate(request, op.drafts, op.accepted)
-                self._step_unless(op.batched)
-                return "" if granted else REFUSED
-            case ops.Preempt() if ready:
-                self._release(request)
-                self.reached["preemptions"] += 1
-                return self._admit(ops.Admit(request.name, request.sequence()))
-            case ops.Fork() if decoding and op.child not in self.live:
-                return self._fork(request, op.child)
-            case ops.Suspend() if ready:
-                return self._move(request, "suspend")
-            case ops.Resume() if request.suspended:
-                return self._move(request, "resume")
-        return SKIPPED
+    # When each op may run.
+
+    def _has_open_step(self) -> bool:
+        return bool(self._batcher.batch)
+
+    def _is_between_steps(self) -> bool:
+        return not self._batcher.batch
+
+    def _live_requests(self) -> list[str]:
+        return list(self.live)
+
+    def _ready_requests(self) -> list[str]:
+        """Return those that are on the device, and not yet in the step."""
+        batch = self._batcher.batch
+        return [name for name, r in self.live.items() if not r.is_suspended and r not in batch]
+
+    def _decoding_requests(self) -> list[str]:
+        """Return those that are ready, and have computed every token that they know."""
+        ready = map(self.live.__getitem__, self._ready_requests())
+        return [request.name for request in ready if request.end == len(request.tokens)]
+
+    def _suspended_requests(self) -> list[str]:
+        return [name for name, request in self.live.items() if request.is_suspended]
+
+    def _rule_to_release(self, name: str | None) -> str | None:
+        is_in_step = any(request.name == name for request in self._batcher.batch)
+        return "abandons" if is_in_step else None
+
+    def _rule_to_clear(self, name: str | None) -> str | None:
+        return "clears_while_busy" if self.live else None
+
+    # What each op does.
 
     def _admit(self, op: ops.Admit) -> str:
-        prompt = op.prompt
-        self.history.append(prompt)
-        hit = self.stepper.admit(op.request, prompt, op.budget)
-        if hit is not None:
-            request = self.live[op.request]
-            self._books.count_admission(prompt, hit, is_chunked=request.end < len(prompt.tokens))
-        self._step_unless(op.batched)
-        return REFUSED if hit is None else f"reuses {hit}"
+        if op.request in self.live:
+            return SKIPPED
+        self.history.append(op.prompt)
+        note = REFUSED
+        if request := self._batcher.admit(op.request, op.prompt, op.budget):
+            hit = request.start
+            note = f"reuses {hit}"
+            self.reached.update(shown_by_admission(self.config, op.prompt, hit, request.end))
+        if not op.batched:
+            self._batcher.step()
+        return note
 
-    def _extend(self, request: Request, op: ops.Extend) -> str:
-        for count, token in enumerate(op.tokens, 1):
-            granted = self.stepper.extend(request, token, op.budget)
-            self._step_unless(op.batched and (count == len(op.tokens) or not granted))
-            if not granted:
-                return REFUSED
+    def _extend(self, op: ops.Extend) -> str:
+        request = self.live[op.request]
+        is_granted = self._batcher.extend(request, op.tokens[0], op.budget)
+        for token in op.tokens[1:]:
+            if not is_granted:
+                break
+            self._batcher.step()
+            is_granted = self._batcher.extend(request, token, op.budget)
+        if not op.batched:
+            self._batcher.step()
+        return "" if is_granted else REFUSED
+
+    def _speculate(self, op: ops.Speculate) -> str:
+        request = self.live[op.request]
+        is_granted = self._batcher.extend(request, op.token, budget=None)
+        if is_granted:
+            is_granted = self._batcher.speculate(request, op.drafts, op.accepted)
+        if not op.batched:
+            self._batcher.step()
+        return "" if is_granted else REFUSED
+
+    def _step(self, op: ops.Step) -> str:
+        self._batcher.step()
         return ""
 
-    def _step_unless(self, batched: bool) -> None:
-        if not batched:
-            self.stepper.step()
+    def _release(self, op: ops.Release) -> str:
+        request = self.live[op.request]
+        self.reached["interruptions" if request in self._batcher.batch else "releases"] += 1
+        self._end(request)
+        return ""
 
-    def _release(self, request: Request) -> None:
-        if len(request.tokens) > len(request.prompt.tokens):
-            self.history.append(request.sequence())
-        self.stepper.release(request)
+    def _preempt(self, op: ops.Preempt) -> str:
+        request = self.live[op.request]
+        self._end(request)
+        self.reached["preemptions"] += 1
+        return self._admit(ops.Admit(request.name, request.as_prompt()))
 
-    def _fork(self, parent: Request, name: str) -> str:
-        if not self.calls.ask("fork", parent.name, name):
+    def _fork(self, op: ops.Fork) -> str:
+        if op.child in self.live:
+            return SKIPPED
+        if not self._batcher.fork(self.live[op.request], op.child):
             return REFUSED
-        child = self.live[name] = Request(
-            name, list(parent.prefixes), parent.end, parent.end, prompt=parent.prompt
-        )
-        child.tokens, child.last_start = list(parent.tokens), parent.last_start
-        self.stepper.sequences.append(child.tokens)
-        self.stepper.promises.allocated(0, child.end)
         self.reached["forks"] += 1
         return ""
 
-    def _move(self, request: Request, call: str) -> str:
-        if not self.calls.ask(call, request.name):
+    def _move(self, op: ops.Suspend | ops.Resume) -> str:
+        call, request = name_of(op), self.live[op.request]
+        if not self.door.ask(call, request.name):
             return REFUSED
-        request.suspended = call == "suspend"
-        self.stepper.promises.allocated(0, request.end)
+        request.is_suspended = isinstance(op, ops.Suspend)
+        self._tell(facts.Moved(request.as_reader(), request.is_suspended))
         self.reached[f"{call}s"] += 1
         return ""
 
-    def _clear(self, new_weights: bool) -> str:
-        live: list[Reader] = list(self.live.values())
-        if not self.calls.ask("clear"):
-            if not live:
-                raise Violation(
-                    "matches-spec",
-                    "an idle cache refuses clear",
-                    "clear refuses, but no request is live",
-                )
+    def _clear(self, op: ops.Clear) -> str:
+        if not self.door.ask("clear"):
+            self._tell(facts.ClearRefused(is_idle=not self.live))
             return REFUSED
-        self.stepper.notice_faults()
-        self.stepper.promises.cleared(live)
+        self._tell(facts.Cleared([request.as_reader() for request in self.live.values()]))
         self.reached["clears"] += 1
-        if not live:
-            self.calls.restart_spec()
-            self.stepper.model.fingerprints.weights += new_weights
-            self.reached["weights_updates"] += new_weights
+        if op.new_weights and not self.live:
+            self.setting.fingerprints.weights += 1
+            self.reached["weights_updates"] += 1
         return ""
 
-    def _repeat(self, op: ops.Repeat) -> None:
-        name = self._unused_name()
+    def _shut_down(self, op: ops.Shutdown) -> str:
+        self._count_totals()
+        self._call_shutdown()
+        self.is_over = True
+        self.reached["shutdowns"] += 1
+        return ""
+
+    def _fault(self, op: ops.Fault) -> str:
+        self.door.failpoints.arm(op)
+        return ""
+
+    def _deliver(self, op: ops.Deliver) -> str:
+        if not self.door.call("deliver", op.index):
+            return SKIPPED
+        self.reached["late_copies"] += 1
+        return ""
+
+    def _damage(self, op: ops.Damage) -> str:
+        if not damage(self.door.call("disk_files"), op.how):
+            return SKIPPED
+        self._tell(facts.Damaged())
+        self.reached["disk_damage"] += 1
+        return ""
+
+    def _repeat(self, op: ops.Repeat) -> str:
         size = self.config.block_size
-        budget = size if op.shape == "deep" and self._rules.chunked_prefill else None
-        prompts = [prompt.followed_by(op.tokens[:1] * size) for prompt in op.prompts()]
+        budget = size if op.shape == "deep" and self.rules.chunked_prefill else None
+        one_more_block = (op.tokens[0],) * size
+        prompts = [prompt.followed_by(one_more_block) for prompt in op.prompts()]
         for prompt in prompts:
-            self._run_alone(name, prompt, budget)
+            self._serve_alone(prompt, budget)
         # The same again must hit, and a change near the end must not go unseen.
-        late = max(len(prompt.tokens) - 2 * size - 1, 0)
-        self._run_alone(name, prompt, None)
-        self._run_alone(name, prompt.spliced(late, late + 1, (_UNUSED_TOKEN,)), None)
+        last = prompts[-1]
+        near_the_end = max(len(last.tokens) - 2 * size - 1, 0)
+        self._serve_alone(last, budget=None)
+        self._serve_alone(last.spliced(near_the_end, near_the_end + 1, (_UNUSED_TOKEN,)), None)
         self.reached["repeats"] += 1
+        return ""
 
-    def _run_alone(self, name: str, prompt: PromptData, budget: int | None) -> None:
-        hit = self.stepper.admit(name, prompt, budget)
-        if hit is None:
-            return
-        self.reached["hits"] += bool(hit)
-        request = self.live[name]
-        while self.stepper.batch:
-            is_last = request.end == len(prompt.tokens)
-            self.stepper.step(check=is_last)
-            if not is_last:
-                self.stepper.extend(request, 0, budget)
-        self.stepper.release(request)
+    actions: ClassVar[Mapping[Kind, Action["CacheRun"]]] = {
+        ops.Admit: Action(_admit),
+        ops.Extend: Action(_extend, requests=_ready_requests),
+        ops.Speculate: Action(_speculate, requests=_decoding_requests),
+        ops.Step: Action(_step, enabled=_has_open_step),
+        ops.Release: Action(_release, requests=_live_requests, rule=_rule_to_release),
+        ops.Preempt: Action(_preempt, requests=_ready_requests),
+        ops.Fork: Action(_fork, requests=_decoding_requests),
+        ops.Suspend: Action(_move, requests=_ready_requests),
+        ops.Resume: Action(_move, requests=_suspended_requests),
+        ops.Clear: Action(_clear, enabled=_is_between_steps, rule=_rule_to_clear),
+        ops.Shutdown: Action(_shut_down),
+        ops.Fault: Action(_fault),
+        ops.Deliver: Action(_deliver),
+        ops.Damage: Action(_damage),
+        ops.Repeat: Action(_repeat, enabled=_is_between_steps),
+    }
 
-    def _fill(self, doing: Callable[[Op], None]) -> None:
-        stepper = self.stepper
-        length = stepper.promises.longest_prompt()
-        if not length:
+    # The parts that several ops share.
+
+    def _end(self, request: Request) -> None:
+        has_generated = len(request.tokens) > len(request.prompt.tokens)
+        if has_generated:
+            self.history.append(request.as_prompt())
+        self._batcher.release(request)
+
+    def _serve_alone(self, prompt: PromptData, budget: int | None) -> None:
+        longest_name = max(map(len, self.live), default=0)
+        unused_name = "R" + "'" * longest_name
+        request = self._batcher.admit(unused_name, prompt, budget)
+        if request is None:
             return
+        if request.start > 0:
+            self.reached["hits"] += 1
+        while self._has_open_step():  # Each pass computes a chunk, and a refusal leaves no step.
+            has_more_chunks = request.end < len(prompt.tokens)
+            self._batcher.step(is_filler=has_more_chunks)
+            if has_more_chunks:
+                self._batcher.extend(request, _UNUSED_TOKEN, budget)
+        self._batcher.release(request)
+
+    def _fill_the_pool(self, doing: Callable[[Op], None]) -> None:
+        length = Room(self.config, self.rules).longest_prompt()
+        if length == 0:
+            return
+        self._tell(facts.Drained(length, has_counters="counters" in self.door.has))
         probe = ops.Admit("Z", PromptData((_UNUSED_TOKEN,) * length))
-        # If counters have just shown that nothing leaked, a refusal is for `admits` to report.
-        stepper.promises.are_void = "counters" not in self.calls.has
         doing(probe)
-        if stepper.admit(probe.request, probe.prompt, None) is None:
-            message = f"with every request released, a prompt of {length} tokens no longer fits"
-            raise Violation("no-leak", "capacity is lost", message)
-        stepper.step()
-        doing(ops.Release(probe.request))
-        stepper.release(self.live[probe.request])
-        self._books.check("release")
+        if request := self._batcher.admit(probe.request, probe.prompt, budget=None):
+            self._batcher.step()
+            doing(ops.Release(request.name))
+            self._batcher.release(request)
+            self._inspector.look("release")
 
-    def _unused_name(self) -> str:
-        return "R" + "'" * max(map(len, self.live), default=0)
+    def _call_shutdown(self) -> None:
+        self.door.order("shutdown")
+        if self.rules.exact and "counters" in self.door.has:
+            pools = self.door.counters()
+            self._tell(facts.CountersSeen(pools, "shutdown", is_idle=True, is_cleared=True))
+
+    def _count_totals(self) -> None:
+        self.reached.update(shown_by_faults(self.door.failpoints.fired))
+        self.reached.update(self.door.statistics())

@@ -1,182 +1,259 @@
-"""Make guarded calls on a target, check the types of their results, and mirror them on the spec."""
+"""The one door to a target. It alone holds the instance, guards each call and checks its type."""
 
+import gc
 import operator
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, get_args
 
+from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.cases.violation import Violation
 from kvproof.harness.execution.faults import Failpoints
-from kvproof.harness.isolation.guard import CONSTRUCTOR, Guard, is_injected
-from kvproof.harness.properties.exactness import check_result
-from kvproof.reference.cache import SpecCache
+from kvproof.harness.isolation.guard import CONSTRUCTOR, CallError, Guard
+from kvproof.harness.properties import facts
 from kvproof.reference.contracts import CAPABILITIES
 from kvproof.reference.target import Rules, UsageError
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import (
+    NO_SLOT,
+    Config,
+    Copy,
+    Counters,
+    Entry,
+    Event,
+    Link,
+    Plan,
+    Snapshot,
+)
+
+Tell = Callable[[object], None]
+"""Gives the judge a fact. It raises `Violation` if the fact breaks a property."""
 
 _SCRIBBLE = 99
-
-
-def methods_of(contract: type) -> list[str]:
-    return [name for name in vars(contract) if not name.startswith("_")]
+_CALLS_THAT_REFUSE_WITH_NONE = ("admit", "commit")
 
 
 @lru_cache(maxsize=64)
-def capabilities_of(cache_type: type) -> frozenset[str]:
+def _capabilities_of(adapter: type) -> frozenset[str]:
     return frozenset(
         name
         for name, protocol in CAPABILITIES.items()
-        if all(callable(getattr(cache_type, method, None)) for method in methods_of(protocol))
+        if all(callable(getattr(adapter, method, None)) for method in methods_of(protocol))
     )
 
 
-def _slot_ends(config: Config, rules: Rules) -> list[int]:
-    extra = sys.maxsize if rules.extra_blocks is None else rules.extra_blocks
-    pools = [sum(config.capacities) if rules.shared_pool else own for own in config.capacities]
-    return [(blocks + extra) * config.block_size for blocks in pools]
+class Door:
+    """Builds one instance and makes every call on it. It tells the judge how each call went.
 
+    An answer of the wrong type is the adapter's mistake and no finding, so it is a `UsageError`.
+    """
 
-class Calls:
     def __init__(
-        self, build: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
+        self,
+        factory: Callable[[Config], object],
+        config: Config,
+        rules: Rules,
+        guard: Guard,
+        tell: Tell,
+        factory_name: str = CONSTRUCTOR,
     ) -> None:
-        self._build = build
-        self._rules = rules
+        self._factory = factory
         self._config = config
+        self._rules = rules
         self._guard = guard
-        self._slot_ends = _slot_ends(config, rules)
-        self.cache: Any = self.build()
-        self.has = capabilities_of(type(self.cache))  # type: ignore[arg-type]
+        self._tell = tell
         self.failpoints = Failpoints()
-        self.disk_is_damaged = False
-        if "faults" in self.has:
-            self.call("set_failpoint", self.failpoints)
-        self.restart_spec()
+        self._instance = self._guarded(factory_name, factory, config)
+        self.adapter: type = type(self._instance)
+        self.has = _capabilities_of(self.adapter)  # type: ignore[arg-type]
 
-    def build(self) -> object:
-        return self._guard.call(CONSTRUCTOR, self._build, self._config)
-
-    def restart_spec(self) -> None:
-        """Call it when the cache is empty."""
-        config = self._config
-        kinds = [group.kind for group in config.groups]
-        is_plain = kinds == ["full"] and not config.host_blocks + config.disk_blocks
-        self.spec = SpecCache(config) if self._rules.exact and is_plain else None
+    # Any call.
 
     def call(self, name: str, *args: object) -> Any:
-        return self._guard.call(name, getattr(self.cache, name), *args)
+        """Return whatever a method returns."""
+        faults_before = self.failpoints.count
+        try:
+            answer = self._guard.call(name, getattr(self._instance, name), *args)
+        except CallError as error:
+            self._tell(error.failure)
+            # The judge has let the failure pass, so it stands for a refusal.
+            answer = None if name in _CALLS_THAT_REFUSE_WITH_NONE else False
+        if self.failpoints.count != faults_before:
+            self._tell(facts.Faulted(name))
+        return answer
 
     def listing(self, name: str, *args: object) -> list[Any]:
-        """Like `call`, for a result that may be lazy, an array or a tensor."""
-        result = self.call(name, *args)
-        if type(result) is list:
-            return result
-        if not hasattr(result, "__iter__"):
-            raise _wrong_type(name, "a sequence", result)
-        return self._guard.call(name, getattr(result, "tolist", None) or (lambda: list(result)))
-
-    def slots(self, request: str, group: int, length: int) -> list[int]:
-        slots = self.listing("slots", request, group)[:length]
-        if slots and type(slots[-1]) is not int:
-            slots = [_as_int("slots", slot, "integers") for slot in slots]
-        self.check_in_pool(request, group, max(slots, default=0))
-        return slots + [-1] * (length - len(slots))
-
-    def check_in_pool(self, request: str, group: int, slot: int) -> None:
-        if slot >= self._slot_ends[group]:
-            message = (
-                f"{request} has slot {slot}, but the pool's last is {self._slot_ends[group] - 1};"
-                " if it has more blocks than the config gives, declare Rules(extra_blocks=...)"
-            )
-            raise Violation("right-kv", "slot outside the pool", message)
-
-    def items(self, name: str, kind: Any) -> list[Any]:
-        """Like `listing`, for items that must be of one of the vocabulary's types."""
-        items = self.listing(name)
-        for item in items:
-            if not isinstance(item, kind):
-                names = (each.__name__ for each in get_args(kind) or [kind])
-                raise _wrong_type(name, f"items of kvproof.{' or '.join(names)}", item)
+        """Like `call`, for an answer that may be a list, lazy, an array or a tensor."""
+        answer = self.call(name, *args)
+        if type(answer) is list:
+            return answer
+        if not hasattr(answer, "__iter__"):
+            raise _wrong_type(name, "a sequence", answer)
+        to_list = getattr(answer, "tolist", None) or (lambda: list(answer))
+        items: list[Any] = self._guarded(name, to_list)
         return items
 
-    def admit(self, request: str, data: PromptData, budget: int) -> int | None:
-        prompt = data.build()
-        result = self._attempt("admit", request, prompt, budget)
-        hit = (
-            None
-            if result is None
-            else _as_int("admit", result, "the number of tokens reused, or None")
-        )
-        self._scribble(prompt.tokens, prompt.extra_ids)
-        if self.spec:
-            check_result("admit", hit, self.spec.admit(request, data.build(), budget))
+    def method(self, name: str) -> object:
+        """Return an attribute of the instance, or None, to be inspected and never called."""
+        return getattr(self._instance, name, None)
+
+    def defines(self, name: str) -> bool:
+        """Say whether the instance has an attribute of this name."""
+        return hasattr(self._instance, name)
+
+    # Calls that change a cache. The judge hears each answer.
+
+    def connect_failpoints(self) -> None:
+        """Give the target its failpoint, if it takes one."""
+        if "faults" in self.has:
+            self.call("set_failpoint", self.failpoints)
+
+    def admit(self, request: str, prompt: PromptData, budget: int) -> int | None:
+        """Return the hit, or None for a refusal."""
+        given = prompt.build()
+        hit: int | None = self.call("admit", request, given, budget)
+        if hit is not None:
+            hit = _as_int("admit", hit, "the number of tokens reused, or None")
+        self._scribble(given.tokens, given.extra_ids)
+        self._tell(facts.Answered("admit", (request, prompt, budget), hit))
         return hit
 
     def grow(self, name: str, request: str, tokens: Sequence[int]) -> bool:
+        """Call `extend` or `speculate`, and say whether the tokens got slots."""
         given = list(tokens)
-        granted = self._granted(name, request, given)
+        is_granted = _as_bool(name, self.call(name, request, given))
         self._scribble(given)
-        if self.spec:
-            check_result(name, granted, getattr(self.spec, name)(request, tokens))
-        return granted
+        self._tell(facts.Answered(name, (request, tokens), is_granted))
+        return is_granted
 
     def ask(self, name: str, *args: str) -> bool:
-        """Make a call that may refuse."""
-        granted = self._granted(name, *args)
-        if self.spec:
-            expected = getattr(self.spec, name, lambda *_: False)(*args)
-            check_result(name, granted, expected)
-        return granted
+        """Make a call that may refuse, and say whether it was granted."""
+        is_granted = _as_bool(name, self.call(name, *args))
+        self._tell(facts.Answered(name, args, is_granted))
+        return is_granted
 
-    def tell(self, name: str, *args: object) -> None:
-        """Make a call that has no result."""
-        (self._attempt if name == "commit" else self.call)(name, *args)
-        if self.spec:
-            getattr(self.spec, name)(*args)
+    def order(self, name: str, *args: object) -> None:
+        """Make a call that has no answer."""
+        self.call(name, *args)
+        self._tell(facts.Answered(name, args))
+
+    # Calls that a step needs.
+
+    def slots(self, request: str, group: int, length: int) -> list[int]:
+        """Return exactly one slot for each of a request's first `length` positions."""
+        slots = self.listing("slots", request, group)[:length]
+        if slots and type(slots[-1]) is not int:
+            slots = [_as_int("slots", slot, "integers") for slot in slots]
+        self._tell(facts.Located(request, group, max(slots, default=0)))
+        return slots + [NO_SLOT] * (length - len(slots))
+
+    def take_copies(self) -> list[Copy]:
+        """Return the copies that the next step must apply, if the target orders any."""
+        return self._items("take_copies", Copy) if "copies" in self.has else []
+
+    def schedule(self) -> Plan:
+        """Return a scheduler's next step."""
+        plan = self.call("schedule")
+        if not isinstance(plan, Plan):
+            raise _wrong_type("schedule", "a kvproof.Plan", plan)
+        return plan
 
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
+        """Store fingerprints in the target's own tensors."""
         self.call("write", group, slots, values)
 
     def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
+        """Return fingerprints from the target's own tensors."""
         return self.listing("read", group, slots)
 
-    def _granted(self, name: str, *args: object) -> bool:
-        result = self.call(name) if name == "clear" else self._attempt(name, *args, failed=False)
-        if result not in (True, False):
-            raise _wrong_type(name, "True, or False to refuse", result)
-        return bool(result)
+    # What a target shows of itself.
 
-    def _attempt(self, name: str, *args: object, failed: object = None) -> Any:
-        """Make a call that an injected fault may end, which then counts as a refusal."""
-        faults = self.failpoints.count
+    def counters(self) -> Mapping[str, Counters]:
+        """Return each pool's counters."""
+        pools: Mapping[str, Counters] = self.call("counters")
+        return pools
+
+    def statistics(self) -> Mapping[str, int]:
+        """Return the target's own counts for `reached`, if it keeps any."""
+        return self.call("statistics") if "statistics" in self.has else {}
+
+    def tree_snapshot(self) -> Snapshot:
+        """Return the contents of a target under the Tree contract."""
+        snapshot = self.call("snapshot")
+        if not isinstance(snapshot, dict):
+            found = type(snapshot).__name__
+            raise UsageError(f"the adapter's snapshot must return a dict, not {found}")
+        return snapshot
+
+    def links(self) -> list[Link]:
+        """Return each block's state and predecessor."""
+        return self._items("links", Link)
+
+    def entries(self) -> list[Entry]:
+        """Return the reusable blocks."""
+        return self._items("entries", Entry)
+
+    def take_events(self) -> list[Event]:
+        """Return the events since the last call."""
+        return self._items("take_events", Event)
+
+    def sizes(self) -> facts.SizeSeen:
+        """Count the references of this instance, and of a new one that is built for the purpose."""
+        when_new = _count_references(self._guarded(CONSTRUCTOR, self._factory, self._config))
+        return facts.SizeSeen(when_new, _count_references(self._instance))
+
+    def _guarded(self, name: str, function: Callable[..., object], *args: object) -> Any:
+        """Run code of the target's that is no method of the instance, and that may not fail."""
         try:
-            return self.call(name, *args)
-        except Violation as violation:
-            lost = (
-                name == "resume"
-                and self.disk_is_damaged
-                and isinstance(violation.__cause__, OSError)
-            )
-            if not lost and not is_injected(violation):
-                raise
-            return failed
-        finally:
-            if self.failpoints.count != faults:
-                self.spec = None  # The spec does not say what a failed call leaves behind.
+            return self._guard.call(name, function, *args)
+        except CallError as error:
+            self._tell(error.failure)
+            raise
+
+    def _items(self, name: str, kind: Any) -> list[Any]:
+        items = self.listing(name)
+        for item in items:
+            if not isinstance(item, kind):
+                names = " or ".join(each.__name__ for each in get_args(kind) or [kind])
+                raise _wrong_type(name, f"items of kvproof.{names}", item)
+        return items
 
     def _scribble(self, *inputs: Sequence[int]) -> None:
-        for values in inputs if self._rules.copies_inputs else ():
-            if isinstance(values, list):
+        """Overwrite the lists that a call was given, if the target says that it copies them."""
+        if self._rules.copies_inputs:
+            for values in inputs:
+                assert isinstance(values, list)
                 values[:] = [_SCRIBBLE] * len(values)
 
 
-def _as_int(name: str, value: Any, expected: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise _wrong_type(name, expected, value)
-    return operator.index(value)
+def _count_references(root: object) -> int:
+    """Count the references that `root` keeps alive, leaving out code and what only it reaches."""
+    code = (type, ModuleType, FunctionType, CodeType)
+    seen = {id(root): root}
+    stack = [root]
+    total = 0
+    while stack:
+        referents = gc.get_referents(stack.pop())
+        total += len(referents)
+        for item in referents:
+            # `isinstance` could run the target's own `__class__`.
+            if id(item) not in seen and not issubclass(type(item), code):
+                seen[id(item)] = item
+                stack.append(item)
+    return total
 
 
-def _wrong_type(name: str, expected: str, value: object) -> UsageError:
-    return UsageError(f"the adapter's {name} gave {value!r:.80}, but it must return {expected}")
+def _as_int(name: str, answer: Any, expected: str) -> int:
+    if isinstance(answer, bool) or not hasattr(answer, "__index__"):
+        raise _wrong_type(name, expected, answer)
+    return operator.index(answer)
+
+
+def _as_bool(name: str, answer: object) -> bool:
+    if answer not in (True, False):
+        raise _wrong_type(name, "True, or False to refuse", answer)
+    return bool(answer)
+
+
+def _wrong_type(name: str, expected: str, answer: object) -> UsageError:
+    return UsageError(f"the adapter's {name} gave {answer!r:.80}, but it must return {expected}")

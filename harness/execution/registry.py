@@ -10,7 +10,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -22,55 +22,76 @@ from kvproof.reference.target import Target, UsageError
 
 
 class Listing(NamedTuple):
+    """A registered target, and why it cannot be loaded here, if it cannot."""
+
     name: str
     summary: str
     missing: str | None
 
 
-def _providers() -> dict[str, Any]:
+def list_targets() -> Iterator[Listing]:
+    """Yield every variant of every registered target. No engine is imported."""
+    for family, entry in _entry_points().items():
+        provider = entry.load()
+        missing = provider.missing()
+        for name, summary in _summaries(family, provider).items():
+            yield Listing(name, summary, missing)
+
+
+def is_registered(name: str) -> bool:
+    """Say whether a name belongs to an entry point, rather than to a user's file or module."""
+    family = name.partition(":")[0]
+    place = name.rpartition(":")[0]
+    return family in _entry_points() and not place.endswith(".py")
+
+
+def load_target(name: str, options: Mapping[str, str] | None = None) -> tuple[Target, Subject]:
+    """Return the target, and the name and flags with which a command would load it again."""
+    options = dict(options or {})
+    target = _load_registered(name, options) if is_registered(name) else _load_own(name, options)
+    flags = []
+    for option, value in options.items():
+        flags += [f"--{option}", value]
+    return target, Subject(name, tuple(flags))
+
+
+def _entry_points() -> dict[str, Any]:
     return {entry.name: entry for entry in entry_points(group="kvproof.targets")}
 
 
-def _names(family: str, provider: Any) -> dict[str, str]:
-    summary = (provider.__doc__ or "").partition("\n")[0]
-    variants = getattr(provider, "VARIANTS", {"": summary})
+def _summaries(family: str, provider: Any) -> dict[str, str]:
+    """Return a line on each of a provider's targets, by its full name."""
+    first_line = (provider.__doc__ or "").partition("\n")[0]
+    variants = getattr(provider, "VARIANTS", {"": first_line})
     return {
         f"{family}:{variant}" if variant else family: text for variant, text in variants.items()
     }
 
 
-def list_targets() -> Iterator[Listing]:
-    for family, entry in _providers().items():
-        provider = entry.load()
-        missing = provider.missing()
-        yield from (
-            Listing(name, summary, missing) for name, summary in _names(family, provider).items()
-        )
-
-
-def is_registered(name: str) -> bool:
-    return name.partition(":")[0] in _providers() and not name.rpartition(":")[0].endswith(".py")
-
-
-def load_target(name: str, options: Mapping[str, str] | None = None) -> tuple[Target, Subject]:
-    options = dict(options or {})
-    flags = tuple(word for key, value in options.items() for word in (f"--{key}", value))
+def _load_registered(name: str, options: dict[str, str]) -> Target:
     family, _, variant = name.partition(":")
-    if is_registered(name):
-        provider = _providers()[family].load()
-        if name not in _names(family, provider):
-            raise _unknown(name)
-        for option in options.keys() - set(getattr(provider, "OPTIONS", ())):
-            raise UsageError(f"--{option} does not apply to the target {name}")
-        return provider.load(variant, options), Subject(name, flags)
+    provider = _entry_points()[family].load()
+    if name not in _summaries(family, provider):
+        raise _unknown(name)
+    _check_options(name, options, accepted=getattr(provider, "OPTIONS", ()))
+    target: Target = provider.load(variant, options)
+    return target
+
+
+def _load_own(name: str, options: dict[str, str]) -> Target:
     place, _, attribute = name.rpartition(":")
     if not place or not attribute:
         raise _unknown(name)
-    if options:
-        raise UsageError(f"{flags[0]} does not apply to the target {name}")
+    _check_options(name, options, accepted=())
     target = _target_in(_import(place), place, attribute)
     check_declarations(target)
-    return target, Subject(name)
+    return target
+
+
+def _check_options(name: str, options: dict[str, str], accepted: Collection[str]) -> None:
+    for option in options:
+        if option not in accepted:
+            raise UsageError(f"--{option} does not apply to the target {name}")
 
 
 def _unknown(name: str) -> UsageError:
@@ -82,32 +103,35 @@ def _unknown(name: str) -> UsageError:
 
 
 def _import(place: str) -> ModuleType:
-    path = Path(place).resolve()
-    if place.endswith(".py") and not path.is_file():
+    is_file = place.endswith(".py")
+    if is_file and not Path(place).is_file():
         raise UsageError(f"{place}: no such file")
     sys.path.append(os.getcwd())
     try:
-        if not place.endswith(".py"):
-            return importlib.import_module(place)
-        spec = importlib.util.spec_from_file_location(
-            f"_kvproof_{path.stem.replace('.', '_')}", path
-        )
-        assert spec
-        assert spec.loader
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        sys.path.insert(0, str(path.parent))  # As for a script, which imports its neighbours.
-        spec.loader.exec_module(module)
+        return _import_file(Path(place).resolve()) if is_file else importlib.import_module(place)
     except (Exception, SystemExit) as error:
-        frames = [
-            f
-            for f in traceback.extract_tb(error.__traceback__)[1:]
-            if "importlib" not in f.filename
-        ]
-        where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
         raise UsageError(
-            f"{place}: importing it raised {type(error).__name__}{where}: {error}"
+            f"{place}: importing it raised {type(error).__name__}{_place_of(error)}: {error}"
         ) from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = f"_kvproof_{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))  # As for a script, which imports its neighbours.
+    spec.loader.exec_module(module)
     return module
+
+
+def _place_of(error: BaseException) -> str:
+    """Return " at file:line" for the last of the user's own frames, if there is one."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename != __file__ and "importlib" not in frame.filename:
+            return f" at {frame.filename}:{frame.lineno}"
+    return ""
 
 
 def _target_in(module: ModuleType, place: str, attribute: str) -> Target:
@@ -116,15 +140,13 @@ def _target_in(module: ModuleType, place: str, attribute: str) -> Target:
         return found
     if isinstance(found, type):  # A bare class is a target with the default rules.
         return Target(tree=found) if hasattr(found, "add_or_get_existing") else Target(cache=found)
+    if found is None:
+        problem = f"has no {attribute!r}"
+    else:
+        problem = f"has {attribute!r}, but it is not a Target or a class"
     others = [name for name, value in vars(module).items() if isinstance(value, Target)]
-    fix = (
-        f"Did you mean {place}:{others[0]}?"
-        if others
-        else f"Define `{attribute} = kvproof.Target(cache=YourAdapter)`."
-    )
-    problem = (
-        f"has no {attribute!r}"
-        if found is None
-        else f"has {attribute!r}, but it is not a Target or a class"
-    )
+    if others:
+        fix = f"Did you mean {place}:{others[0]}?"
+    else:
+        fix = f"Define `{attribute} = kvproof.Target(cache=YourAdapter)`."
     raise UsageError(f"{place} {problem}. {fix}")

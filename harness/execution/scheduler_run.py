@@ -1,278 +1,291 @@
 """Run ops under the Scheduler contract, where the harness is only the model."""
 
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from msgspec.structs import replace
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import SKIPPED
-from kvproof.harness.cases.ops import Op, name_of
-from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.cases.violation import Violation
-from kvproof.harness.execution.door import Calls
+from kvproof.harness.cases.ops import Kind, Op, name_of
+from kvproof.harness.execution.fake_worker import FakeWorker, PlainMemory
+from kvproof.harness.execution.run import REFUSED, Action, Run
 from kvproof.harness.isolation.guard import Guard
-from kvproof.harness.properties.accounting import check_counters
-from kvproof.harness.properties.kv import Model, PlainMemory, Reader
-from kvproof.reference.contracts import Scheduler
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.reached import shown_by_scheduled_hit
+from kvproof.harness.properties.requests import Reader, Script
 from kvproof.reference.target import Rules, UsageError
-from kvproof.reference.vocabulary import NO_SLOT, STOP_TOKEN, Config, Plan, Symbols, Work
+from kvproof.reference.vocabulary import NO_SLOT, STOP_TOKEN, Config, Plan, Scope, Work
 
-_SLACK_TOKENS = 3  # How far past its stop token a request would be allowed to run.
-_SLACK_STEPS = 20
+_TOKENS_ALLOWED_PAST_THE_STOP = 3
+_STEPS_TO_LET_GO = 3  # An engine may need further steps to let go of what has ended.
+_STEPS_IN_A_NOTE_MAX = 8
 _IDLE = "idle"
 
 
 @dataclass(eq=False)
-class Job:
-    """The model is deterministic, so a request's tokens are fixed however often it restarts."""
-
-    prompt: PromptData
-    symbols: Symbols  # The prompt, then all that it will generate.
+class _Job:
+    scope: Scope
+    script: Script
     reader: Reader | None = None  # While it runs.
-    generated: int = 0  # The furthest position that it has sampled.
-    may_end_early: bool = False  # An engine may give up on a request whose load failed.
-
-    def is_done(self) -> bool:
-        stops = STOP_TOKEN in self.symbols[len(self.prompt.tokens) : self.generated + 1]
-        return stops or self.generated >= len(self.symbols) - 1
-
-    def token(self, position: int) -> int:
-        symbol = self.symbols[position] if position < len(self.symbols) else 1
-        return symbol if isinstance(symbol, int) else symbol.token
 
 
-class SchedulerRun:
+class _Load(NamedTuple):
+    work: Work
+    first_step: int
+
+
+class SchedulerRun(Run):
+    """Feeds a scheduler requests, runs the model on each plan, and hands back the tokens."""
+
+    contract = "scheduler"
+
     def __init__(
-        self, build: Callable[[Config], Scheduler], rules: Rules, config: Config, guard: Guard
+        self, factory: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
     ) -> None:
-        self.config = config
-        self.reached: Counter[str] = Counter()
-        self.history: list[PromptData] = []
-        self.submitted: dict[str, Job] = {}
-        self.live: dict[str, Job] = {}
-        self.loads: dict[str, tuple[Work, int]] = {}  # With the step that began each.
-        self.calls = Calls(build, rules, config, guard)
-        self._memory = PlainMemory(rules.shared_pool, self.reached)
-        self.model = Model(config, self._memory, rules.shared_pool)
-        self._in_flight: deque[dict[str, list[int]]] = deque()
+        super().__init__(factory, rules, config, guard)
+        self.door.connect_failpoints()
+        self.submitted: dict[str, _Job] = {}
+        self.live: dict[str, _Job] = {}
+        self._loads: dict[str, _Load] = {}
+        self._memory = PlainMemory(self.setting)
+        self.worker = FakeWorker(self.setting, self._memory, self._tell)
+        self._in_flight: deque[dict[str, list[int]]] = deque()  # What each step sampled.
         self._overlaps = False
         self._steps = 0
-        self._keeps_slots = rules.keeps_slots
-
-    def apply(self, op: Op) -> str:
-        note = self._dispatch(op)
-        if note != SKIPPED:
-            self._check_counters(name_of(op), idle=False)
-        return note
 
     def finish(self, doing: Callable[[Op], None]) -> None:
         """Let every load succeed, and run until every request has ended."""
-        if "statistics" in self.calls.has:
-            self.reached.update(self.calls.call("statistics"))
-        reached = self.reached.copy()
-        first_step = self._steps
+        self.reached.update(self.door.statistics())
+        reached_by_ops = self.reached.copy()
+        steps_before = self._steps
         try:
-            self._run_to_the_end()
-            for _ in range(3):  # An engine may need further steps to let go of what has ended.
+            self._drain()
+            for _ in range(_STEPS_TO_LET_GO):
                 self._step(accepted=0)
-            self._settle(completely=True)
-            self._check_counters("the last request ended", idle=True)
+            self._complete_steps(may_stay_in_flight=0)
+            self._look_at_counters("the last request ended", is_idle=True)
         finally:
-            doing(ops.Schedule(max(self._steps - first_step, 1)))
+            doing(ops.Schedule(max(self._steps - steps_before, 1)))
         doing(ops.Clear())
-        if not self.calls.call("clear", False):
-            raise Violation(
-                "no-leak",
-                "an idle scheduler refuses clear",
-                "clear refuses, but every request has ended",
-            )
-        self.reached = reached
+        preempt = False
+        if not self.door.call("clear", preempt):
+            self._tell(facts.ClearRefused(is_idle=True))
+        self.reached = reached_by_ops  # What every case does by rote says nothing of the search.
 
-    def _run_to_the_end(self) -> None:
-        limit = _SLACK_STEPS + 2 * sum(len(job.symbols) for job in self.live.values())
-        stalled: list[str] = []  # What each step did, since a request last gained a token.
-        while self.live or self.loads:
-            before = self._progress()
-            for name in list(self.loads):
-                self._finish_load(name, succeeded=True)
-            stalled.append(self._step(accepted=0))
-            self._settle()
-            if self._progress() != before:
-                stalled.clear()
-            elif len(stalled) > limit:
-                is_idle = set(stalled[-_SLACK_STEPS // 2 :]) == {_IDLE}
-                how = "nothing is scheduled" if is_idle else "the same work is done again and again"
-                message = f"{' and '.join(self.live)} can fit, but gained no token in {limit} steps"
-                raise Violation("progress", how, f"{message}: {how}")
+    def readers(self) -> list[Reader]:
+        """Return the requests that are running, as their last step left them."""
+        return [job.reader for job in self.live.values() if job.reader]
 
-    def _progress(self) -> dict[str, int]:
-        return {name: job.generated for name, job in self.live.items()}
+    def _observe(self, op: Op, note: str) -> None:
+        self._look_at_counters(name_of(op), is_idle=False)
 
-    def _dispatch(self, op: Op) -> str:
-        match op:
-            case ops.Submit() if op.request not in self.submitted:
-                return self._submit(op)
-            case ops.Schedule():
-                notes = [self._step(op.accepted) for _ in range(op.steps)]
-                if not op.in_flight:
-                    self._settle()
-                return "; ".join(notes[:8])
-            case ops.Abort() if op.request in self.live:
-                self.calls.call("abort", op.request)
-                del self.live[op.request]
-                self.reached["aborts"] += 1
-            case ops.Load() if op.request in self.loads:
-                self.reached["late_loads"] += self._steps > self.loads[op.request][1]
-                self.reached["failed_loads"] += op.fails
-                self._finish_load(op.request, not op.fails)
-            case ops.Clear():
-                return self._clear(op)
-            case _:
-                return SKIPPED
-        return ""
+    # When each op may run.
+
+    def _live_requests(self) -> Collection[str]:
+        return self.live
+
+    def _loading_requests(self) -> Collection[str]:
+        return self._loads
+
+    # What each op does.
 
     def _submit(self, op: ops.Submit) -> str:
-        self._settle()
-        output = (*op.output, STOP_TOKEN) if op.stops else op.output
-        job = self.submitted[op.request] = Job(op.prompt, op.prompt.build().symbols() + output)
+        if op.request in self.submitted:
+            return SKIPPED
+        self._catch_up()
+        output, max_tokens = op.output, len(op.output)
+        if op.stops:
+            output += (STOP_TOKEN,)
+            max_tokens = len(output) + _TOKENS_ALLOWED_PAST_THE_STOP
+        script = Script(len(op.prompt.tokens), op.prompt.symbols() + output)
+        job = self.submitted[op.request] = _Job(op.prompt.scope.build(), script)
         self.history += [op.prompt, op.prompt.followed_by(op.output)]
         if op.external:
-            self.calls.call("offer", op.request, op.external)
-        if not self.calls.call(
-            "submit", op.request, op.prompt.build(), len(output) + _SLACK_TOKENS * op.stops
-        ):
+            self.door.call("offer", op.request, op.external)
+        is_queued = bool(self.door.call("submit", op.request, op.prompt.build(), max_tokens))
+        self._tell(facts.Submitted(op.request, script, is_queued))
+        if not is_queued:
             return "too long"
         self.live[op.request] = job
-        self.reached["priorities"] += bool(op.prompt.priority)
+        if op.prompt.priority:
+            self.reached["priorities"] += 1
+        return ""
+
+    def _schedule(self, op: ops.Schedule) -> str:
+        notes = [self._step(op.accepted) for _ in range(op.steps)]
+        if not op.in_flight:
+            self._catch_up()
+        return "; ".join(notes[:_STEPS_IN_A_NOTE_MAX])
+
+    def _abort(self, op: ops.Abort) -> str:
+        self.door.call("abort", op.request)
+        del self.live[op.request]
+        self._tell(facts.Aborted(op.request))
+        self.reached["aborts"] += 1
+        return ""
+
+    def _load(self, op: ops.Load) -> str:
+        if self._steps > self._loads[op.request].first_step:
+            self.reached["late_loads"] += 1
+        if op.fails:
+            self.reached["failed_loads"] += 1
+        self._finish_load(op.request, succeeded=not op.fails)
         return ""
 
     def _clear(self, op: ops.Clear) -> str:
-        self._settle()
-        was_busy = bool(self._running())
-        if not self.calls.call("clear", op.preempt):
-            return "refused"
-        self.reached.update(clears=1, busy_clears=was_busy)
-        if op.new_weights and (op.preempt or not was_busy) and not self.loads:
-            self.model.fingerprints.weights += 1
+        self._catch_up()
+        was_busy = bool(self.readers())
+        if not self.door.call("clear", op.preempt):
+            return REFUSED
+        self.reached["clears"] += 1
+        if was_busy:
+            self.reached["busy_clears"] += 1
+        old_kv_is_in_use = bool(self._loads) or (was_busy and not op.preempt)
+        if op.new_weights and not old_kv_is_in_use:
+            self.setting.fingerprints.weights += 1
             self.reached["weights_updates"] += 1
         return ""
 
-    def _running(self) -> list[Reader]:
-        return [job.reader for job in self.live.values() if job.reader]
+    actions: ClassVar[Mapping[Kind, Action["SchedulerRun"]]] = {
+        ops.Submit: Action(_submit),
+        ops.Schedule: Action(_schedule),
+        ops.Abort: Action(_abort, requests=_live_requests),
+        ops.Load: Action(_load, requests=_loading_requests),
+        ops.Clear: Action(_clear),
+    }
 
-    def _bystanders(self) -> list[Reader]:
-        """A plan shows only the slots of its own batch, so the others' may be out of date."""
-        return self._running() if self._keeps_slots else []
+    # The engine's loop.
 
-    def _settle(self, completely: bool = False) -> None:
+    def _drain(self) -> None:
+        self._tell(facts.Draining())
+        while self.live or self._loads:  # The judge ends it if too many turns bring no progress.
+            for name in list(self._loads):
+                self._finish_load(name, succeeded=True)
+            note = self._step(accepted=0)
+            self._catch_up()
+            self._tell(facts.Turned(is_idle=note == _IDLE))
+
+    def _catch_up(self) -> None:
         """Complete steps until the engine's loop would look at its input again."""
-        while len(self._in_flight) > (self._overlaps and not completely):
-            for name in self.calls.listing("complete", self._in_flight.popleft()):
+        self._complete_steps(may_stay_in_flight=1 if self._overlaps else 0)
+
+    def _complete_steps(self, may_stay_in_flight: int) -> None:
+        while len(self._in_flight) > may_stay_in_flight:
+            for name in self.door.listing("complete", self._in_flight.popleft()):
                 job = self.live.pop(name, None)
-                if job and not job.is_done() and not job.may_end_early:
-                    message = f"{name} is reported as ended before it has generated its output"
-                    raise Violation("progress", "a request is dropped", message)
-                self.reached["finished"] += job is not None
+                self._tell(facts.Ended(name))
+                if job:
+                    self.reached["finished"] += 1
 
     def _step(self, accepted: int) -> str:
-        self._settle()
+        """Ask for a plan and run it. Up to `accepted` of each request's drafts are right."""
+        self._catch_up()
         self._steps += 1
-        plan = self.calls.call("schedule")
-        if not isinstance(plan, Plan):
-            raise UsageError(
-                f"the adapter's schedule gave {plan!r:.80}, but it must return a kvproof.Plan"
-            )
-        names = {*plan.preempted, *(work.request for work in (*plan.work, *plan.loads))}
-        for name in names - self.submitted.keys():
-            raise UsageError(f"the adapter's plan names {name!r}, which was never submitted")
+        plan = self._next_plan()
         self._overlaps = plan.overlaps
         for name in plan.preempted:
             self.submitted[name].reader = None
-        self.loads.update((load.request, (load, self._steps)) for load in plan.loads)
-        batch = [self._reader_for(work, accepted) for work in plan.work]
-        note = ", ".join(
-            [f"{name} is preempted" for name in plan.preempted]
-            + [f"{r.name} computes {r.start} to {r.end}" for r in batch]
-            + [f"{load.request} waits for a load" for load in plan.loads]
-        )
+            self._tell(facts.Preempted(name))
+        for load in plan.loads:
+            self._loads[load.request] = _Load(load, self._steps)
+        for work in plan.work:
+            self._prepare(work, accepted)
+        batch = [self._reader_of(work) for work in plan.work]
+        in_step = {reader.name for reader in batch}
         self._memory.apply(plan.copies)
-        self.model.step(batch, [reader for reader in self._bystanders() if reader not in batch])
-        self.reached.update(
-            preemptions=len(plan.preempted),
-            batches=len(batch) > 1,
-            overlapped_steps=bool(batch and any(self._in_flight)),
-        )
+        self.worker.step(batch, [r for r in self._bystanders() if r.name not in in_step])
+
+        self.reached["preemptions"] += len(plan.preempted)
+        if len(batch) > 1:
+            self.reached["batches"] += 1
+        if batch and any(self._in_flight):
+            self.reached["overlapped_steps"] += 1
         self._in_flight.append({work.request: self._sample(work, accepted) for work in plan.work})
-        return note or _IDLE
+        return _describe_step(plan, batch)
 
-    def _reader_for(self, work: Work, accepted: int) -> Reader:
+    def _next_plan(self) -> Plan:
+        plan = self.door.schedule()
+        names = [*plan.preempted, *(work.request for work in (*plan.work, *plan.loads))]
+        for name in names:
+            if name not in self.submitted:
+                raise UsageError(f"the adapter's plan names {name!r}, which was never submitted")
+        return plan
+
+    def _bystanders(self) -> list[Reader]:
+        """A plan shows only the slots of its own batch, so the others' may be out of date."""
+        return self.readers() if self.rules.keeps_slots else []
+
+    # The model's part in a step.
+
+    def _prepare(self, work: Work, accepted: int) -> None:
+        """Set the request's reader to what this work computes."""
         job = self.submitted[work.request]
+        self._tell(facts.Scheduled(work.request, work.tokens))
         if work.tokens is not None:
-            if list(work.tokens) != [job.token(at) for at in range(len(work.tokens))]:
-                message = (
-                    f"{work.request} starts again from {list(work.tokens)},"
-                    " which is not what it generated"
-                )
-                raise Violation("matches-spec", "tokens change on restart", message)
-            job.reader = Reader(work.request, [])
-            self._count_start(work)
-        if job.reader is None:
-            message = f"{work.request} goes on running after it was preempted, with no new blocks"
-            raise Violation("right-kv", "runs after preemption", message)
-        start = job.reader.end if work.start is None else work.start
-        self._place(job.reader, job, work, start, right_drafts=0 if work.pads else accepted)
-        return job.reader
+            job.reader = Reader(work.request, [], 0, 0)
+            if work.start:
+                self.reached.update(shown_by_scheduled_hit(self.config))
+        start = self._reader_of(work).end if work.start is None else work.start
+        job.reader = self._new_reader(work, start, _right_drafts(work, accepted))
+        self._tell_slots(job.reader)
 
-    def _place(
-        self, reader: Reader, job: Job, work: Work, start: int, right_drafts: int = 0
-    ) -> None:
+    def _reader_of(self, work: Work) -> Reader:
+        reader = self.submitted[work.request].reader
+        assert reader is not None  # The judge lets no request run before it has started.
+        return reader
+
+    def _new_reader(self, work: Work, start: int, right_drafts: int) -> Reader:
+        job = self.submitted[work.request]
+        script = job.script
         end = start + work.count
-        right = min(end, end - work.drafts + right_drafts)
-        symbols = [*job.symbols[:right], *(job.token(at) for at in range(len(job.symbols), right))]
-        symbols += [2 if job.token(at) == 1 else 1 for at in range(right, end)]
-        fingerprints = self.model.fingerprints
-        reader.prefixes = fingerprints.after(fingerprints.root(job.prompt.scope.build()), symbols)
-        reader.start, reader.end, reader.drafts = start, end, work.drafts
-        reader.slots = [[*slots[:end], *[NO_SLOT] * (end - len(slots))] for slots in work.slots]
+        first_wrong = end - work.drafts + right_drafts
+        symbols = list(script.symbols[:first_wrong])
+        symbols += [script.token(at) for at in range(len(script.symbols), first_wrong)]
+        symbols += [script.wrong_draft(at) for at in range(first_wrong, end)]
+        prefixes = self.setting.fingerprints.of(job.scope, symbols)
+        slots = [list(given[:end]) + [NO_SLOT] * (end - len(given)) for given in work.slots]
+        return Reader(work.request, prefixes, start, end, work.drafts, slots)
+
+    def _tell_slots(self, reader: Reader) -> None:
         for group, slots in enumerate(reader.slots):
-            self.calls.check_in_pool(reader.name, group, max(slots, default=0))
+            self._tell(facts.Located(reader.name, group, max(slots, default=0)))
 
     def _sample(self, work: Work, accepted: int) -> list[int]:
-        job = self.submitted[work.request]
-        reader = job.reader
-        assert reader is not None
-        kept = 0 if work.pads else min(accepted, work.drafts)
-        first = reader.end - work.drafts
-        reader.start = reader.end = first + kept
-        reader.drafts = 0
-        self.reached.update(
-            rejected_drafts=work.drafts - kept,
-            accepted_drafts=kept,
-            chunked_prefills=not work.samples,
-        )
+        """Drop the rejected drafts, and return the accepted ones and one new token."""
+        job, reader = self.submitted[work.request], self._reader_of(work)
+        right_drafts = _right_drafts(work, accepted)
+        first_draft = reader.end - work.drafts
+        end = first_draft + right_drafts
+        job.reader = replace(reader, start=end, end=end, drafts=0)
+        self.reached["accepted_drafts"] += right_drafts
+        self.reached["rejected_drafts"] += work.drafts - right_drafts
         if not work.samples:
+            self.reached["chunked_prefills"] += 1
             return []
-        job.generated = min(max(job.generated, reader.end), len(job.symbols))
-        return [job.token(at) for at in range(first, reader.end + 1)]
+        self._tell(facts.Sampled(work.request, end))
+        return [job.script.token(at) for at in range(first_draft, end + 1)]
 
-    def _finish_load(self, name: str, succeeded: bool) -> None:
-        work, _ = self.loads.pop(name)
-        self.submitted[name].may_end_early |= not succeeded
-        reader = Reader(name, [])
-        self._place(reader, self.submitted[name], work, work.start or 0)
-        self.model.load(reader, self._bystanders(), succeeded)
-        self.calls.call("finish_load", name, succeeded)
+    def _finish_load(self, name: str, *, succeeded: bool) -> None:
+        work = self._loads.pop(name).work
+        reader = self._new_reader(work, work.start or 0, right_drafts=0)
+        self._tell_slots(reader)
+        self.worker.load(reader, self._bystanders(), succeeded=succeeded)
+        self.door.call("finish_load", name, succeeded)
 
-    def _count_start(self, work: Work) -> None:
-        if work.start:
-            kinds = {group.kind for group in self.config.groups}
-            self.reached.update(
-                hits=1,
-                hybrid_hits=len(kinds) > 1,
-                window_hits="window" in kinds,
-                state_hits="state" in kinds,
-            )
+    def _look_at_counters(self, after: str, *, is_idle: bool) -> None:
+        if "counters" in self.door.has:
+            self._tell(facts.CountersSeen(self.door.counters(), after, is_idle))
 
-    def _check_counters(self, after: str, idle: bool) -> None:
-        if "counters" in self.calls.has:
-            check_counters(self.calls.call("counters"), after, idle, cleared=False)
+
+def _right_drafts(work: Work, accepted: int) -> int:
+    return 0 if work.pads else min(accepted, work.drafts)
+
+
+def _describe_step(plan: Plan, batch: list[Reader]) -> str:
+    parts = [f"{name} is preempted" for name in plan.preempted]
+    parts += [f"{reader.name} computes {reader.start} to {reader.end}" for reader in batch]
+    parts += [f"{load.request} waits for a load" for load in plan.loads]
+    return ", ".join(parts) or _IDLE

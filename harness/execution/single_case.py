@@ -1,36 +1,46 @@
 """Run one case by itself: under a guard of its own, or in a process of its own."""
 
-from kvproof.harness.cases.case import Case, Outcome
+from kvproof.harness.cases.case import Breach, Case, Outcome
 from kvproof.harness.cases.configs import slots_in
-from kvproof.harness.cases.ops import Repeat
+from kvproof.harness.cases.violation import Violation
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.reference.target import Target
+from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.judge import Judge
+from kvproof.reference.target import Rules, Target
+
+QUICK_SECONDS = 0.5
+"""How long a call may take before it is looked at more closely. This alone is never a finding."""
+
+CONFIRMING_FACTOR = 100
+"""A call is hung only if it runs through this many times its usual fuel."""
+
+_LINES_FOR_ANY_CALL = 20_000
+_LINES_PER_TOKEN = 100
 
 
 def fuel_for(case: Case) -> int:
     """Return how many lines of Python one call may run. It grows with the case."""
-    size = slots_in(case.config)
-    for op in case.ops:
-        tokens = getattr(getattr(op, "prompt", op), "tokens", ())
-        size += 1 + len(tokens) * (op.times if isinstance(op, Repeat) else 1)
-    return 20_000 + 100 * size
+    size = slots_in(case.config) + sum(1 + op.size() for op in case.ops)
+    return _LINES_FOR_ANY_CALL + _LINES_PER_TOKEN * size
 
 
 def run_guarded(
-    target: Target, case: Case, patience: float, fuel: int = 0, journal: Journal | None = None
+    target: Target,
+    case: Case,
+    patience: float,
+    fuel: int | None = None,
+    journal: Journal | None = None,
 ) -> Outcome:
-    """Run a case in this process, with `fuel` times its own allowance if that is given."""
-    guard = Guard(
-        patience, fuel * fuel_for(case) or None, journal.pulse if journal else lambda: None
-    )
+    """Run a case in this process. Each call gets `patience` seconds, and `fuel` lines if given."""
+    guard = Guard(patience, fuel, journal.pulse) if journal else Guard(patience, fuel)
     return Executor(target, guard, journal).run(case)
 
 
-def run_isolated(target: Target, case: Case, patience: float, fuel: int = 0) -> Outcome:
-    """Run a case in a process of its own."""
+def run_isolated(target: Target, case: Case, patience: float, fuel: int | None = None) -> Outcome:
+    """Like `run_guarded`, in a process of its own."""
 
     def work(journal: Journal, send: Send) -> None:
         send(run_guarded(target, case, patience, fuel, journal))
@@ -42,5 +52,21 @@ def run_isolated(target: Target, case: Case, patience: float, fuel: int = 0) -> 
     return result
 
 
+def run_patiently(target: Target, case: Case, patience: float) -> Outcome:
+    """Run a case in a process of its own, with so much fuel that a hang can be believed."""
+    return run_isolated(target, case, patience, CONFIRMING_FACTOR * fuel_for(case))
+
+
+def breach_of(death: Death) -> Breach:
+    """Return the judge's verdict on a process that stalled or died. No rule excuses either."""
+    judge = Judge(death.case.contract, Setting(death.case.config, Rules()))
+    try:
+        judge.hear(death.failure)
+    except Violation as violation:
+        return Breach.of(violation, death.op_index)
+    raise AssertionError(f"the judge accepted {death.failure}")
+
+
 def outcome_of(death: Death) -> Outcome:
-    return Outcome(death.case, death.breach, [""] * len(death.case.ops))
+    """Return the outcome of the case that a process was running. Its notes died with it."""
+    return Outcome(death.case, breach_of(death), notes=[""] * len(death.case.ops))

@@ -1,113 +1,100 @@
-"""Run ops under the Tree contract, beside the spec."""
+"""Run ops under the Tree contract."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import ClassVar
 
+from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import SKIPPED
-from kvproof.harness.cases.ops import AddRoot, Attach, Clear, Match, Op, Remove, Repeat, name_of
+from kvproof.harness.cases.ops import Kind, Op, name_of
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.isolation.guard import CONSTRUCTOR, Guard
-from kvproof.harness.properties.exactness import check_result, check_snapshot
-from kvproof.reference.contracts import Tree
-from kvproof.reference.target import Rules, UsageError
-from kvproof.reference.tree import SpecTree, blocks_of
-from kvproof.reference.vocabulary import Branches, Config, Prompt, Snapshot
+from kvproof.harness.execution.run import Action, Run
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.exactness import TreeMirror
+from kvproof.reference.vocabulary import Branches
 
 
-class TreeRun:
-    def __init__(
-        self, build: Callable[[Config], Tree], rules: Rules, config: Config, guard: Guard
-    ) -> None:
-        self.config = config
-        self.reached: Counter[str] = Counter()
-        self.history: list[PromptData] = []
-        self.spec = SpecTree(config)
-        self.contents: Snapshot = {}
-        self.tree = guard.call(CONSTRUCTOR, build, config)
-        self._rules = rules
-        self._call = guard.call
+def in_order(branches: Branches) -> list[object]:
+    """Return a tree in a form that ignores the order of insertion. It must be a shallow one."""
+    return [(block, in_order(branches[block])) for block in sorted(branches)]
 
-    def apply(self, op: Op) -> str:
-        note = self._dispatch(op)
-        if note != SKIPPED:
-            self.contents = self.spec.snapshot()
-            call = "attach" if isinstance(op, Repeat) else name_of(op)
-            check_snapshot(self.snapshot(), self.contents, call)
-        return note
 
-    def snapshot(self) -> Snapshot:
-        found = self._call("snapshot", self.tree.snapshot)
-        if not isinstance(found, dict):
-            raise UsageError(
-                f"the adapter's snapshot must return a dict, not {type(found).__name__}"
-            )
-        return found
+class TreeRun(Run):
+    """Makes a tree's calls, and shows the judge the whole tree after each op."""
+
+    contract = "tree"
 
     def finish(self, doing: Callable[[Op], None]) -> None:
-        """Every op was compared in full, so nothing is left to check."""
+        """Every op was compared in full, so nothing is left to do."""
 
-    def _dispatch(self, op: Op) -> str:
-        match op:
-            case AddRoot(scope):
-                self._call("add_or_get_existing", self.tree.add_or_get_existing, scope.build())
-                self.spec.add_or_get_existing(scope.build())
-                self.reached["interruptions"] += 1
-            case Attach(prompt) if self._is_storable(prompt):
-                self._attach(prompt)
-                self.history.append(prompt)
-            case Match(prompt, partial) if (
-                partial or not len(prompt.tokens) % self.config.block_size
-            ):
-                return self._match(prompt, partial)
-            case Remove(prompt) if self._is_stored(prompt.build()):
-                self._call("remove", self.tree.remove, prompt.build())
-                self.spec.remove(prompt.build())
-                self.reached["removals"] += 1
-            case Clear():
-                self._call("clear", self.tree.clear)
-                self.spec.clear()
-                self.reached["clears"] += 1
-            case Repeat():
-                size = self.config.block_size
-                prompts = [
-                    p.followed_by(op.tokens[:1] * (-len(p.tokens) % size)) for p in op.prompts()
-                ]
-                for prompt in prompts:
-                    self._attach(prompt)
-                self._match(prompts[-1], partial=False)
-                self.reached["repeats"] += 1
-            case _:
-                return SKIPPED
+    def state(self) -> object:
+        """Return the contents, which are all that the contract knows of a tree."""
+        contents = self._judge.find(TreeMirror).contents
+        return sorted((repr(scope), in_order(branches)) for scope, branches in contents.items())
+
+    def _observe(self, op: Op, note: str) -> None:
+        last_change = "attach" if isinstance(op, ops.Repeat) else name_of(op)
+        self._tell(facts.TreeSeen(self.door.tree_snapshot(), last_change))
+
+    def _add_root(self, op: ops.AddRoot) -> str:
+        self.door.call("add_or_get_existing", op.scope.build())
+        self._tell(facts.RootAdded(op.scope))
+        self.reached["interruptions"] += 1
         return ""
 
-    def _attach(self, data: PromptData) -> None:
-        scope = data.scope.build()
-        root = self._call("add_or_get_existing", self.tree.add_or_get_existing, scope)
-        self._call("attach", self.tree.attach, root, data.build())
-        self.spec.attach(self.spec.add_or_get_existing(scope), data.build())
+    def _attach(self, op: ops.Attach) -> str:
+        if self._ends_in_a_short_block(op.prompt) and not self.rules.short_blocks:
+            return SKIPPED
+        self._store(op.prompt)
+        self.history.append(op.prompt)
+        return ""
+
+    def _match(self, op: ops.Match) -> str:
+        if self._ends_in_a_short_block(op.prompt) and not op.partial:
+            return SKIPPED
+        length = self.door.call("match", op.prompt.build(), op.partial)
+        self._tell(facts.Matched(op.prompt, op.partial, length))
+        if length > 0:
+            self.reached["hits"] += 1
+        if length % self.config.block_size:
+            self.reached["partial_hits"] += 1
+        return f"{length} tokens match"
+
+    def _remove(self, op: ops.Remove) -> str:
+        if self._judge.find(TreeMirror).below(op.prompt, len(op.prompt.tokens)) is None:
+            return SKIPPED
+        self.door.call("remove", op.prompt.build())
+        self._tell(facts.Pruned(op.prompt))
+        self.reached["removals"] += 1
+        return ""
+
+    def _clear(self, op: ops.Clear) -> str:
+        self.door.call("clear")
+        self._tell(facts.Cleared())
+        self.reached["clears"] += 1
+        return ""
+
+    def _repeat(self, op: ops.Repeat) -> str:
+        prompts = [prompt.padded(op.tokens[0], self.config.block_size) for prompt in op.prompts()]
+        for prompt in prompts:
+            self._store(prompt)
+        self._match(ops.Match(prompts[-1]))
+        self.reached["repeats"] += 1
+        return ""
+
+    def _store(self, prompt: PromptData) -> None:
+        root = self.door.call("add_or_get_existing", prompt.scope.build())
+        self.door.call("attach", root, prompt.build())
+        self._tell(facts.Attached(prompt))
         self.reached["attaches"] += 1
 
-    def _match(self, data: PromptData, partial: bool) -> str:
-        prompt = data.build()
-        found = self._call("match", self.tree.match, data.build(), partial)
-        expected = self.spec.match(prompt, partial)
-        whole = expected - expected % self.config.block_size
-        limit = self._rules.partial_match_children_max
-        may_give_up = limit is not None and len(self._below(prompt, whole) or ()) > limit
-        if not (may_give_up and whole <= found <= expected):
-            check_result("a partial match" if partial else "match", found, expected)
-        self.reached["hits"] += bool(found)
-        self.reached["partial_hits"] += found > whole
-        return f"{found} tokens match"
+    def _ends_in_a_short_block(self, prompt: PromptData) -> bool:
+        return len(prompt.tokens) % self.config.block_size != 0
 
-    def _is_storable(self, prompt: PromptData) -> bool:
-        return self._rules.short_blocks or not len(prompt.tokens) % self.config.block_size
-
-    def _is_stored(self, prompt: Prompt) -> bool:
-        return self._below(prompt, len(prompt.tokens)) is not None
-
-    def _below(self, prompt: Prompt, length: int) -> Branches | None:
-        branches = self.contents.get(prompt.scope)
-        for block in blocks_of(prompt.symbols()[:length], self.config.block_size):
-            branches = branches.get(block) if branches else None
-        return branches
+    actions: ClassVar[Mapping[Kind, Action["TreeRun"]]] = {
+        ops.AddRoot: Action(_add_root),
+        ops.Attach: Action(_attach),
+        ops.Match: Action(_match),
+        ops.Remove: Action(_remove),
+        ops.Clear: Action(_clear),
+        ops.Repeat: Action(_repeat),
+    }

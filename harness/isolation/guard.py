@@ -1,4 +1,4 @@
-"""Call a target so that a Python loop, a blocked lock or an exception becomes a violation.
+"""Call a target so that a Python loop, a blocked lock or an exception becomes a `CallError`.
 
 Native loops and crashes of the process are left to the watchdog.
 """
@@ -9,33 +9,54 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from kvproof.harness.cases.violation import Violation
-from kvproof.harness.isolation.stacks import describe_frame, describe_stack
+from kvproof.harness.cases.failures import Hung, Raised
+from kvproof.harness.isolation.stacks import Frames, describe_frame, describe_stack
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import InjectedFault
 
 T = TypeVar("T")
-Frames = list[tuple[FrameType, int]]
 
 RECURSION_LIMIT = 1000
 """Frames that a target may use, whatever the driver's own depth and limit."""
 
-TICK_SECONDS = 0.05
 PATIENCE_SECONDS = 5.0
 CONSTRUCTOR = "the constructor"
 
+_TICK_SECONDS = 0.05
+_IMPORT_SECONDS_MAX = 60
+_LINES_BETWEEN_SAMPLES = 1000  # Of the two stacks that show where a call out of fuel is stuck.
+_BUSY_LINES_PER_TICK = 500
+_DETAIL_CHARACTERS_MAX = 500
 
-class _Hang(BaseException):
-    """Not an `Exception`, so that the target's own handlers do not swallow it."""
 
-    def __init__(self, frames: Frames, earlier: Frames, limit: str) -> None:
-        self.frames = frames
+class CallError(Exception):
+    """A guarded call did not return."""
+
+    def __init__(self, failure: Hung | Raised) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+
+class _Cut(BaseException):
+    """Ends a call. It is no `Exception`, so that the target's own handlers do not swallow it."""
+
+    def __init__(
+        self, stopped_by: Literal["fuel", "timer"], limit: str, frames: Frames, earlier: Frames
+    ) -> None:
+        self.stopped_by = stopped_by
         self.limit = limit
+        self.frames = frames
+        self.earlier = earlier
+
+    def failure_of(self, call: str) -> Hung:
         # The loop is in the deepest frame that was there all along, not in what it calls.
-        lasting = {frame for frame, _ in earlier}
-        self.stuck = ([entry for entry in frames if entry[0] in lasting] or frames)[-1:]
+        were_there = {frame for frame, _ in self.earlier}
+        lasting = [(frame, line) for frame, line in self.frames if frame in were_there]
+        suspects = lasting or self.frames
+        stuck_at = describe_frame(*suspects[-1]) if suspects else None
+        return Hung(call, self.stopped_by, self.limit, stuck_at, describe_stack(self.frames))
 
 
 class Guard:
@@ -54,101 +75,113 @@ class Guard:
         self.patience = patience
         self.fuel = fuel
         self._pulse = pulse
-        self._entered = 0
-        self._serial = 0  # Odd during a call.
-        self._serial_seen = 0
-        self._ticks = 0
-        self._fuel_left = self._fuel_seen = 0
+        self._depth = 0  # Contexts nest, and only the outermost sets the timer.
+        self._is_calling = False
+        self._calls = 0
+        self._calls_at_last_tick = 0
+        self._ticks_in_call = 0
+        self._fuel_left = 0
+        self._fuel_at_last_tick = 0
         self._earlier: Frames = []
 
     def __enter__(self) -> "Guard":
-        self._entered += 1
-        if self._entered == 1:
-            self._recursion_limit = sys.getrecursionlimit()
-            depth = sum(1 for _ in traceback.walk_stack(sys._getframe()))
-            sys.setrecursionlimit(depth + RECURSION_LIMIT)
-            self._has_timer = threading.current_thread() is threading.main_thread()
-            if self._has_timer:
-                self._handler = signal.signal(signal.SIGALRM, self._tick)
-                self._timer = signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS, TICK_SECONDS)
+        self._depth += 1
+        if self._depth == 1:
+            self._install()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._entered -= 1
-        if not self._entered:
-            if self._has_timer:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                signal.signal(signal.SIGALRM, self._handler or signal.SIG_DFL)
-                signal.setitimer(signal.ITIMER_REAL, *self._timer)
-            sys.setrecursionlimit(self._recursion_limit)
+        self._depth -= 1
+        if self._depth == 0:
+            self._uninstall()
 
     def call(self, name: str, function: Callable[..., T], *args: object) -> T:
-        """Return `function(*args)`. If it raises, the violation's cause is what it raised."""
+        """Return `function(*args)`, or raise `CallError`."""
         try:
-            self._serial += 1
+            self._calls += 1
+            self._is_calling = True
             try:
                 # Fuel scales with the case, and the cost of setting an engine up does not.
                 if self.fuel is None or name == CONSTRUCTOR:
                     return function(*args)
-                return self._on_fuel(function, args)
+                return self._call_on_fuel(function, args)
             finally:
-                self._serial += 1
-        except _Hang as hang:
-            self._serial += self._serial % 2
-            where = f"; it is stuck at {describe_frame(*hang.stuck[0])}" if hang.stuck else ""
-            message = f"{name} did not return within {hang.limit}{where}"
-            evidence = {"limit": hang.limit}
-            raise Violation(
-                "terminates", name, message, describe_stack(hang.frames), evidence
-            ) from None
+                self._is_calling = False
+        except _Cut as cut:
+            self._is_calling = False  # The timer may have struck just before the line above.
+            raise CallError(cut.failure_of(name)) from None
         except (UsageError, KeyboardInterrupt):
             raise
         except BaseException as error:  # A Rust panic is not an `Exception`.
-            raise _crash(name, error) from error
+            raise CallError(_raised(name, error)) from error
 
-    def _on_fuel(self, function: Callable[..., T], args: tuple[object, ...]) -> T:
+    def _install(self) -> None:
+        self._outer_recursion_limit = sys.getrecursionlimit()
+        frames_in_use = sum(1 for _ in traceback.walk_stack(sys._getframe(1)))
+        sys.setrecursionlimit(frames_in_use + RECURSION_LIMIT)
+        self._has_timer = threading.current_thread() is threading.main_thread()
+        if self._has_timer:
+            self._outer_handler = signal.signal(signal.SIGALRM, self._tick)
+            self._outer_timer = signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
+
+    def _uninstall(self) -> None:
+        if self._has_timer:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, self._outer_handler or signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_REAL, *self._outer_timer)
+        sys.setrecursionlimit(self._outer_recursion_limit)
+
+    def _call_on_fuel(self, function: Callable[..., T], args: tuple[object, ...]) -> T:
         self._fuel_left = self.fuel or 0
-        tracer = sys.gettrace()
+        outer_tracer = sys.gettrace()
         sys.settrace(self._burn)
         try:
             return function(*args)
         finally:
-            sys.settrace(tracer)
+            sys.settrace(outer_tracer)
 
     def _burn(self, frame: FrameType, event: str, arg: object) -> Any:
         self._fuel_left -= 1
-        if self._fuel_left == 1000:
+        if self._fuel_left == _LINES_BETWEEN_SAMPLES:
             self._earlier = _target_frames(frame)
         elif self._fuel_left < 0 and event == "line":
             frames = _target_frames(frame)
             if _is_importing(frames):
                 self._fuel_left = self.fuel or 0
             elif frames:
-                raise _Hang(frames, self._earlier, f"{self.fuel:,} lines of Python")
+                raise _Cut("fuel", f"{self.fuel:,} lines of Python", frames, self._earlier)
         return self._burn
 
     def _tick(self, signal_number: int, frame: FrameType | None) -> None:
         # Ticks are counted, not seconds, so a process that was paused is not taken for hung.
         # Nor is a call that is burning fuel, however slowly this machine runs it.
-        burned, self._fuel_seen = abs(self._fuel_seen - self._fuel_left), self._fuel_left
-        if self._serial % 2 == 0 or self._serial != self._serial_seen or burned > 500:
-            self._serial_seen, self._ticks = self._serial, 0
+        is_burning_fuel = abs(self._fuel_at_last_tick - self._fuel_left) > _BUSY_LINES_PER_TICK
+        is_same_call = self._is_calling and self._calls == self._calls_at_last_tick
+        self._fuel_at_last_tick = self._fuel_left
+        self._calls_at_last_tick = self._calls
+        if is_burning_fuel or not is_same_call:
+            self._ticks_in_call = 0
             self._pulse()
             return
         frames = _target_frames(frame)
-        self._ticks += 1
-        if _is_importing(frames) and self._ticks * TICK_SECONDS < 60:
+        self._ticks_in_call += 1
+        seconds = self._ticks_in_call * _TICK_SECONDS
+        if _is_importing(frames) and seconds < _IMPORT_SECONDS_MAX:
             self._pulse()  # An import that is cut short would break the calls after it.
-        elif self._ticks * TICK_SECONDS >= self.patience:
-            raise _Hang(frames, self._earlier, f"{self.patience:g} s")
-        elif self._ticks == 1:
+        elif seconds >= self.patience:
+            raise _Cut("timer", f"{self.patience:g} s", frames, self._earlier)
+        elif self._ticks_in_call == 1:
             self._earlier = frames
+
+
+def _is_the_guards(frame: FrameType) -> bool:
+    return frame.f_globals is globals()
 
 
 def _target_frames(frame: FrameType | None) -> Frames:
     frames = []
     while frame is not None and frame.f_code is not Guard.call.__code__:
-        if frame.f_globals is not globals():
+        if not _is_the_guards(frame):
             frames.append((frame, frame.f_lineno or 0))
         frame = frame.f_back
     return frames[::-1]
@@ -158,21 +191,15 @@ def _is_importing(frames: Frames) -> bool:
     return any(frame.f_code.co_name == "_find_and_load" for frame, _ in frames)
 
 
-def _crash(name: str, error: BaseException) -> Violation:
-    frames = [e for e in traceback.walk_tb(error.__traceback__) if e[0].f_globals is not globals()]
-    kind = type(error).__name__
-    # Which frame overflows the stack is chance, so there the call itself is the better name.
-    function = frames[-1][0].f_code.co_name if frames and kind != "RecursionError" else name
-    detail = str(error)[:500]
-    message = f"{name} raised {kind}{': ' if detail else ''}{detail}"
-    return Violation("no-crash", f"{kind} in {function}", message, describe_stack(frames))
-
-
-def ran_out_of_fuel(evidence: dict[str, str]) -> bool:
-    return evidence.get("limit", "").endswith("Python")
-
-
-def is_injected(violation: Violation) -> bool:
-    """Say whether a call failed only because a fault point did."""
-    error = violation.__cause__
-    return error is not None and any(isinstance(e, InjectedFault) for e in (error, error.__cause__))
+def _raised(call: str, error: BaseException) -> Raised:
+    walked = traceback.walk_tb(error.__traceback__)
+    frames = [(frame, line) for frame, line in walked if not _is_the_guards(frame)]
+    return Raised(
+        call,
+        exception=type(error).__name__,
+        function=frames[-1][0].f_code.co_name if frames else None,
+        detail=str(error)[:_DETAIL_CHARACTERS_MAX],
+        stack=describe_stack(frames),
+        is_injected=isinstance(error, InjectedFault) or isinstance(error.__cause__, InjectedFault),
+        is_os_error=isinstance(error, OSError),
+    )

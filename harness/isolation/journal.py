@@ -8,7 +8,10 @@ from kvproof.harness.cases.ops import Op
 from kvproof.reference.vocabulary import Config
 
 _BYTES = 256 << 20  # Only the pages that are touched cost anything.
-_PULSE, _END, _FINISHING, _HEADER_BYTES = 0, 1, 2, 24
+
+# The header is three 64-bit integers, and the pickled entries follow it.
+_PULSES, _END_OF_ENTRIES, _IS_FINISHING = range(3)
+_HEADER_BYTES = 3 * 8
 
 
 class Journal:
@@ -20,32 +23,37 @@ class Journal:
 
     @property
     def pulses(self) -> int:
-        return self._header[_PULSE]
+        """A count that grows for as long as the child is well."""
+        return self._header[_PULSES]
 
     def pulse(self) -> None:
-        self._header[_PULSE] += 1
+        """Show the watchdog that the child is well."""
+        self._header[_PULSES] += 1
 
     def begin(self, contract: Contract, config: Config) -> None:
+        """Start a case, in place of the last."""
         self._memory.seek(_HEADER_BYTES)
-        self._header[_FINISHING] = False
+        self._header[_IS_FINISHING] = False
         self.record((contract, config))
 
     def record(self, entry: Op | tuple[Contract, Config]) -> None:
+        """Add an entry. It counts only once it is whole."""
         self._memory.write(pickle.dumps(entry))
-        self._header[_END] = self._memory.tell()
-        self._header[_PULSE] += 1
+        self._header[_END_OF_ENTRIES] = self._memory.tell()
+        self._header[_PULSES] += 1
 
     def finishing(self) -> None:
-        self._header[_FINISHING] = True
+        """Note that the last op is over, and that the checks which end a case have begun."""
+        self._header[_IS_FINISHING] = True
 
     def read(self) -> tuple[Case, int | None] | None:
         """Return the case so far and the index of the op under way, if a case was begun."""
         self._memory.seek(_HEADER_BYTES)
         entries = []
-        while self._memory.tell() < self._header[_END]:
+        while self._memory.tell() < self._header[_END_OF_ENTRIES]:
             entries.append(pickle.load(self._memory))
         if not entries:
             return None
         (contract, config), *ops = entries
-        in_op = ops and not self._header[_FINISHING]
-        return Case(contract, config, tuple(ops)), len(ops) - 1 if in_op else None
+        is_in_op = bool(ops) and not self._header[_IS_FINISHING]
+        return Case(contract, config, tuple(ops)), len(ops) - 1 if is_in_op else None

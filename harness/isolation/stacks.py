@@ -1,30 +1,35 @@
 """Describe a target's stack in a way that is the same on every machine."""
 
 import linecache
-from collections.abc import Iterable
 from pathlib import PurePath
 from types import FrameType
 
 FRAMES_MAX = 12
 
-
-def place_of(frame: FrameType, line: int) -> str:
-    """Return `package/module.py:line in function`."""
-    path = PurePath(frame.f_code.co_filename)
-    depth = str(frame.f_globals.get("__name__")).count(".") + 1 + (path.stem == "__init__")
-    return f"{'/'.join(path.parts[-depth:])}:{line} in {frame.f_code.co_name}"
+Frames = list[tuple[FrameType, int]]
+"""Frames with the line that each had reached, outermost first."""
 
 
 def describe_frame(frame: FrameType, line: int) -> str:
+    """Return `package/module.py:line in function: source`."""
+    place = f"{_path_from_package(frame)}:{line} in {frame.f_code.co_name}"
     source = linecache.getline(frame.f_code.co_filename, line).strip()
-    return f"{place_of(frame, line)}: {source}" if source else place_of(frame, line)
+    return f"{place}: {source}" if source else place
 
 
-def describe_stack(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
-    """Describe frames, outermost first. A very deep stack keeps its two ends."""
-    listed = list(frames)
+def _path_from_package(frame: FrameType) -> str:
+    path = PurePath(frame.f_code.co_filename)
+    module = str(frame.f_globals.get("__name__"))
+    depth = len(module.split("."))
+    if path.stem == "__init__":  # The module's name stands for the folder, and not for the file.
+        depth += 1
+    return "/".join(path.parts[-depth:])
+
+
+def describe_stack(frames: Frames) -> tuple[str, ...]:
+    """Describe each frame. A very deep stack keeps its two ends."""
+    if len(frames) <= FRAMES_MAX:
+        return tuple(describe_frame(frame, line) for frame, line in frames)
     half = FRAMES_MAX // 2
-    if len(listed) <= FRAMES_MAX:
-        return [describe_frame(*entry) for entry in listed]
-    gap = f"... {len(listed) - FRAMES_MAX} more frames ..."
-    return [*describe_stack(listed[:half]), gap, *describe_stack(listed[-half:])]
+    gap = f"... {len(frames) - FRAMES_MAX} more frames ..."
+    return (*describe_stack(frames[:half]), gap, *describe_stack(frames[-half:]))

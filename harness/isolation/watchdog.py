@@ -18,17 +18,22 @@ from multiprocessing.connection import wait
 from pathlib import PurePath
 from typing import NoReturn
 
-from kvproof.harness.cases.case import Breach, Case
+from kvproof.harness.cases.case import Case
+from kvproof.harness.cases.failures import Killed, Stalled
 from kvproof.harness.cases.ops import name_of
 from kvproof.harness.cases.wording import printable
+from kvproof.harness.isolation import guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.stacks import FRAMES_MAX
 from kvproof.reference.target import UsageError
 
 Send = Callable[[object], None]
 Work = Callable[[Journal, Send], None]
+"""What a child runs. It journals its ops, and sends the parent whatever can be pickled."""
 
 _POLL_SECONDS = 0.05
+_LOOKS_FOR_A_STACK = 40
+_DUMP_BYTES_MAX = 1 << 20
 _PR_SET_PDEATHSIG = 1
 
 
@@ -37,11 +42,12 @@ class Death:
     """The child crashed or stalled while it ran this case."""
 
     case: Case
-    breach: Breach
+    op_index: int | None
+    failure: Killed | Stalled
 
 
 class _Done:
-    pass
+    """The last message of a child whose work returned."""
 
 
 _mentioned: set[str] = set()
@@ -61,14 +67,26 @@ def _interrupts_deferred() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     arrived: list[int] = []
-    handlers = {n: signal.signal(n, lambda number, _: arrived.append(number)) for n in numbers}
+
+    def defer(number: int, frame: object) -> None:
+        arrived.append(number)
+
+    handlers = {number: signal.signal(number, defer) for number in numbers}
     try:
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler or signal.SIG_DFL)
-        for first in arrived[:1]:
-            signal.raise_signal(first)
+        if arrived:
+            signal.raise_signal(arrived[0])
+
+
+def _folder_and_file(path: str) -> str:
+    return "/".join(PurePath(path).parts[-2:])
+
+
+def _name_at(case: Case, op_index: int | None) -> str:
+    return "a call" if op_index is None else name_of(case.ops[op_index])
 
 
 class Child:
@@ -77,20 +95,22 @@ class Child:
     def __init__(self, work: Work, patience: float) -> None:
         self.is_running = True
         # The child's own timer speaks first, if Python is still running there.
-        self._polls_max = (patience * 1.2 + 0.5) / _POLL_SECONDS
+        self._silent_polls_max = (patience * 1.2 + 0.5) / _POLL_SECONDS
         self._patience = patience
         self._journal = Journal()
         self._dump = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        self._pulses, self._silent_polls, self._polled_at = 0, 0, 0.0
+        self._pulses = 0
+        self._silent_polls = 0
+        self._polled_at = 0.0
         self.connection, sender = Pipe(duplex=False)
         sys.stdout.flush()
         sys.stderr.flush()
         parent = os.getpid()
         with _interrupts_deferred():
             self._pid = os.fork()
-            if not self._pid:
+            if self._pid == 0:
                 self._serve(work, sender.send, parent)
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # Both sides set it, since either may run first.
                 os.setpgid(self._pid, self._pid)
             sender.close()
 
@@ -109,7 +129,8 @@ class Child:
             os.killpg(self._pid, signal.SIGKILL)
         self.connection.close()
         self._dump.close()
-        return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        _, status = os.waitpid(self._pid, 0)
+        return os.waitstatus_to_exitcode(status)
 
     def poll(self) -> Iterator[object]:
         """Yield the next message if one has arrived, or a `Death`."""
@@ -136,55 +157,48 @@ class Child:
         elif time.monotonic() - self._polled_at >= _POLL_SECONDS:
             self._polled_at = time.monotonic()
             self._silent_polls += 1
-        return self._silent_polls > self._polls_max
+        return self._silent_polls > self._silent_polls_max
 
     def _crashed(self) -> Death:
         stack = self._stack()
         code = self.stop()
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
-        return self._death("no-crash", f"killed the process with {cause}", stack, cause)
+        case, op_index = self._last_case(f"killed the process with {cause}")
+        return Death(case, op_index, Killed(_name_at(case, op_index), cause, stack))
 
     def _stalled(self) -> Death:
-        os.kill(self._pid, signal.SIGUSR1)
-        for _ in range(40):
+        os.kill(self._pid, signal.SIGUSR1)  # It answers with its stack, even from native code.
+        for _ in range(_LOOKS_FOR_A_STACK):
             time.sleep(_POLL_SECONDS / 2)
             if stack := self._stack():
                 break
         self.stop()
-        where = f"; it is stuck at {stack[-1]}" if stack else ""
-        return self._death(
-            "terminates", f"did not return within {self._patience:g} s{where}", stack
-        )
+        case, op_index = self._last_case(f"did not return within {self._patience:g} s: {stack}")
+        return Death(case, op_index, Stalled(_name_at(case, op_index), self._patience, stack))
 
-    def _death(self, property: str, what: str, stack: Sequence[str], cause: str = "stall") -> Death:
+    def _last_case(self, what_happened: str) -> tuple[Case, int | None]:
         recorded = self._journal.read()
         if recorded is None:
-            raise RuntimeError(f"kvproof's own worker {what}")
-        case, index = recorded
-        during = "a call" if index is None else name_of(case.ops[index])
-        function = stack[-1].rpartition(" in ")[2] if stack else during
-        return Death(
-            case,
-            Breach(
-                property, f"{during} {what}", f"{cause} in {function}", index, stack=tuple(stack)
-            ),
-        )
+            raise RuntimeError(f"kvproof's own worker {what_happened}")
+        return recorded
 
-    def _stack(self) -> list[str]:
-        dump = os.pread(self._dump.fileno(), 1 << 20, 0).decode(errors="replace")
+    def _stack(self) -> tuple[str, ...]:
+        """Return the target's frames from faulthandler's dump, which has the innermost first."""
+        dump = os.pread(self._dump.fileno(), _DUMP_BYTES_MAX, 0).decode(errors="replace")
         frames = []
         for path, line, function in re.findall(r'File "(.*)", line (\d+) in (.*)', dump):
-            if PurePath(path).parts[-2:] == ("isolation", "guard.py"):
+            if _folder_and_file(path) == _folder_and_file(guard.__file__):
                 break
-            frames.append(f"{'/'.join(PurePath(path).parts[-2:])}:{line} in {function}")
-        return frames[:FRAMES_MAX][::-1]
+            frames.append(f"{_folder_and_file(path)}:{line} in {function}")
+        return tuple(reversed(frames[:FRAMES_MAX]))
 
     def _serve(self, work: Work, send: Send, parent: int) -> NoReturn:
+        """Be the child: tie its life to the parent's, do the work, and exit."""
         try:
             os.setpgid(0, 0)  # Only the parent heeds Ctrl-C, and it then kills this group.
             if sys.platform == "linux":
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            if os.getppid() != parent:
+            if os.getppid() != parent:  # It died before the line above could take effect.
                 return  # type: ignore[misc]
             self.connection.close()
             os.dup2(2, 1)  # What a target prints must not mix with `--json`.

@@ -1,80 +1,121 @@
 """`no-leak` and `bounded`, from what a cache shows of its own books."""
 
-import gc
-from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from types import CodeType, FunctionType, ModuleType
 
+from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.violation import Violation
-from kvproof.harness.properties.kv import Reader
-from kvproof.reference.vocabulary import Counters, Link
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.reference.vocabulary import Counters
 
 
-def check_counters(pools: Mapping[str, Counters], after: str, idle: bool, cleared: bool) -> None:
-    for name, counters in pools.items():
-        capacity, free, held, shared, cached = counters
-        if free + held + shared + cached != capacity or min(counters) < 0:
-            flaw = "counters do not add up"
-        elif idle and held + shared:
-            flaw = "blocks are in use with no request live"
-        elif cleared and cached:
-            message = f"pool {name} still caches {cached} blocks after a clear that succeeded"
-            raise Violation("matches-spec", "blocks survive clear", message)
-        else:
-            continue
+class CountersAddUp(Check):
+    """Each block is in one state, none is in use when idle, and none is cached after a clear."""
+
+    name = "no-leak"
+    title = "no-leak's counter check"
+    needs = (facts.CountersSeen,)
+
+    @hears(facts.CountersSeen)
+    def _seen(self, fact: facts.CountersSeen) -> None:
+        for pool, counters in fact.pools.items():
+            capacity, free, held, shared, cached = counters
+            if free + held + shared + cached != capacity or min(counters) < 0:
+                raise self._leak("counters do not add up", fact.after, pool, counters)
+            if fact.is_idle and held + shared > 0:
+                flaw = "blocks are in use with no request live"
+                raise self._leak(flaw, fact.after, pool, counters)
+            if fact.is_cleared and cached > 0:
+                message = f"pool {pool} still caches {cached} blocks after a clear that succeeded"
+                raise Violation("matches-spec", "blocks survive clear", message)
+
+    def _leak(self, flaw: str, after: str, pool: str, counters: Counters) -> Violation:
         counts = ", ".join(f"{state} {count}" for state, count in counters._asdict().items())
-        raise Violation(
-            "no-leak", f"{flaw} after {after}", f"after {after}, {flaw} in pool {name}: {counts}"
-        )
+        message = f"after {after}, {flaw} in pool {pool}: {counts}"
+        return Violation(self.name, f"{flaw} after {after}", message)
 
 
-def check_audit(flaws: Iterable[str]) -> None:
-    for flaw in flaws:
-        raise Violation("no-leak", "audit", f"the cache's own audit says: {flaw}")
+class Audit(Check):
+    """The cache finds no flaw in itself."""
+
+    name = "no-leak"
+    needs = (facts.AuditSeen,)
+
+    @hears(facts.AuditSeen)
+    def _seen(self, fact: facts.AuditSeen) -> None:
+        if fact.flaws:
+            raise Violation(self.name, "audit", f"the cache's own audit says: {fact.flaws[0]}")
 
 
-def check_links(links: Iterable[Link], readers: Iterable[Reader], block_size: int) -> None:
-    by_block = {link.block: link for link in links}
-    in_tree = {block for block, link in by_block.items() if link.state == "tree"}
-    for block, state, predecessor in by_block.values():
-        if state == "free" and predecessor is not None:
-            message = f"block {block} is free, but still links to block {predecessor}"
-            raise Violation("bounded", "a free block keeps its link", message)
-        if state == "tree" and predecessor is not None and predecessor not in in_tree:
-            message = f"block {block} is in the tree, but its predecessor {predecessor} is not"
-            raise Violation("bounded", "a tree block links outside the tree", message)
-    for reader in readers:
-        blocks = [slot // block_size for slot in reader.slots[0][: reader.end : block_size]]
-        for previous, block in pairwise(blocks):
-            if {previous, block} <= in_tree and by_block[block].predecessor != previous:
-                message = (
-                    f"block {block} follows block {previous} in {reader.name},"
-                    " but does not link to it"
-                )
-                raise Violation("bounded", "a tree block lost its link", message)
+class Capacity(Check):
+    """Once every request is released, the whole capacity can be had again."""
+
+    name = "no-leak"
+    needs = (facts.Drained, facts.Refused)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._probe_length: int | None = None
+
+    @hears(facts.Drained)
+    def _drained(self, fact: facts.Drained) -> None:
+        self._probe_length = fact.probe_length
+
+    @hears(facts.Refused)
+    def _refused(self, fact: facts.Refused) -> None:
+        if self._probe_length is not None:
+            message = (
+                f"with every request released, a prompt of {self._probe_length} tokens"
+                " no longer fits"
+            )
+            raise Violation(self.name, "capacity is lost", message)
 
 
-def count_references(root: object) -> int:
-    """Count the references that `root` keeps alive, leaving out code and what only it reaches."""
-    seen = {id(root): root}
-    stack = [root]
-    total = 0
-    while stack:
-        referents = gc.get_referents(stack.pop())
-        total += len(referents)
-        for item in referents:
-            if id(item) not in seen and not issubclass(
-                type(item), type | ModuleType | FunctionType | CodeType
-            ):
-                seen[id(item)] = item
-                stack.append(item)
-    return total
+class Links(Check):
+    """A free block keeps no chain alive, and a block in the tree links to its parent."""
+
+    name = "bounded"
+    title = "bounded's link check"
+    needs = (facts.LinksSeen,)
+
+    @hears(facts.LinksSeen)
+    def _seen(self, fact: facts.LinksSeen) -> None:
+        links = {link.block: link for link in fact.links}
+        in_tree = {block for block, link in links.items() if link.state == "tree"}
+        for block, state, predecessor in links.values():
+            if state == "free" and predecessor is not None:
+                message = f"block {block} is free, but still links to block {predecessor}"
+                raise Violation(self.name, "a free block keeps its link", message)
+            if state == "tree" and predecessor is not None and predecessor not in in_tree:
+                message = f"block {block} is in the tree, but its predecessor {predecessor} is not"
+                raise Violation(self.name, "a tree block links outside the tree", message)
+
+        size = self.setting.config.block_size
+        for reader in fact.readers:
+            (slots,) = reader.slots
+            blocks = [slots[position] // size for position in range(0, reader.end, size)]
+            for previous, block in pairwise(blocks):
+                if {previous, block} <= in_tree and links[block].predecessor != previous:
+                    message = (
+                        f"block {block} follows block {previous} in {reader.name},"
+                        " but does not link to it"
+                    )
+                    raise Violation(self.name, "a tree block lost its link", message)
 
 
-def check_growth(growth: int, bound: int) -> None:
-    if growth > bound:
-        message = (
-            f"the idle cache holds {growth:,} more references than a new one,"
-            f" and its capacity allows {bound:,}"
-        )
-        raise Violation("bounded", "an idle cache grows", message)
+class Growth(Check):
+    """An idle cache's size is bounded by its capacity, and not by how much it has served."""
+
+    name = "bounded"
+    needs = (facts.SizeSeen,)
+
+    @hears(facts.SizeSeen)
+    def _seen(self, fact: facts.SizeSeen) -> None:
+        growth = fact.when_idle - fact.when_new
+        bound = self.setting.rules.references_per_token * slots_in(self.setting.config)
+        if growth > bound:
+            message = (
+                f"the idle cache holds {growth:,} more references than a new one,"
+                f" and its capacity allows {bound:,}"
+            )
+            raise Violation(self.name, "an idle cache grows", message)

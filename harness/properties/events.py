@@ -1,61 +1,73 @@
 """`events`: a router that replays them knows exactly what the cache holds."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from kvproof.harness.cases.violation import Violation
-from kvproof.reference.vocabulary import Cleared, Entry, Event, Removed, Stored
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.reference.vocabulary import Cleared, Entry, Removed, Stored
+
+Key = bytes | int
+Tokens = tuple[int, ...]
 
 
-class Router:
-    def __init__(self, needs_tokens: bool) -> None:
-        self._needs_tokens = needs_tokens
+class Router(Check):
+    """Replays the events as a cache-aware router would, and compares the result with the cache."""
+
+    name = title = "events"
+    needs = (facts.EventsSeen,)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
         self._held: Counter[Entry] = Counter()
-        self._blocks: dict[bytes | int, tuple[bytes | int | None, tuple[int, ...]]] = {}
-        self._paths: dict[bytes | int | None, tuple[int, ...]] = {None: ()}
+        self._blocks: dict[Key, tuple[Key | None, Tokens]] = {}  # Each one's parent and tokens.
+        self._prefixes: dict[Key | None, Tokens] = {None: ()}  # The tokens from the root.
 
-    def replay(self, events: Iterable[Event], sequences: Iterable[list[int]]) -> int:
-        """Apply events, given the tokens of every request so far. Return how many there were."""
-        count = 0
-        for event in events:
-            count += 1
+    @hears(facts.EventsSeen)
+    def _seen(self, fact: facts.EventsSeen) -> None:
+        for event in fact.events:
             if isinstance(event, Cleared):
                 self._held.clear()
             elif isinstance(event, Removed):
-                if not self._held[event.entry]:
-                    raise _violation("removes a block that was never stored", event.entry)
-                self._held[event.entry] -= 1
+                self._remove(event.entry)
             else:
-                self._store(event, sequences)
-        return count
+                self._store(event, fact.sequences)
+        self.setting.reached["events"] += len(fact.events)
+        if fact.is_complete:
+            self._compare(Counter(fact.entries))
 
-    def check(self, entries: Iterable[Entry]) -> None:
-        held = Counter(entries)
-        for entry in self._held - held:
-            raise _violation("leaves the router with a block that the cache does not hold", entry)
-        for entry in held - self._held:
-            raise _violation("leaves out a block that the cache holds", entry)
+    def _remove(self, entry: Entry) -> None:
+        if self._held[entry] == 0:
+            raise self._violation("removes a block that was never stored", entry)
+        self._held[entry] -= 1
 
-    def _store(self, event: Stored, sequences: Iterable[list[int]]) -> None:
-        key = event.entry.key
+    def _store(self, event: Stored, sequences: Sequence[Sequence[int]]) -> None:
+        entry, key = event.entry, event.entry.key
         if event.parent == key:
-            raise _violation("names a block as its own parent", event.entry)
-        self._held[event.entry] += 1
+            raise self._violation("names a block as its own parent", entry)
+        self._held[entry] += 1
         if not event.tokens:
-            if self._needs_tokens:
-                raise _violation("stores a block without its tokens", event.entry)
+            if self.setting.rules.exact:
+                raise self._violation("stores a block without its tokens", entry)
             return
-        block = event.parent, event.tokens
+        block = (event.parent, event.tokens)
         if self._blocks.setdefault(key, block) != block:
-            raise _violation("gives one key to two different blocks", event.entry)
+            raise self._violation("gives one key to two different blocks", entry)
         # A window or a state can be stored without its parent, whose tokens are then unknown.
-        if key not in self._paths and event.parent in self._paths:
-            path = self._paths[key] = self._paths[event.parent] + event.tokens
-            if not any(tuple(tokens[: len(path)]) == path for tokens in sequences):
-                raise _violation("stores a prefix that no request had", event.entry)
+        if key not in self._prefixes and event.parent in self._prefixes:
+            prefix = self._prefixes[key] = self._prefixes[event.parent] + event.tokens
+            if not any(tuple(tokens[: len(prefix)]) == prefix for tokens in sequences):
+                raise self._violation("stores a prefix that no request had", entry)
 
+    def _compare(self, in_cache: Counter[Entry]) -> None:
+        if stale := list(self._held - in_cache):
+            flaw = "leaves the router with a block that the cache does not hold"
+            raise self._violation(flaw, stale[0])
+        if unannounced := list(in_cache - self._held):
+            raise self._violation("leaves out a block that the cache holds", unannounced[0])
 
-def _violation(flaw: str, entry: Entry) -> Violation:
-    key = entry.key.hex()[:12] if isinstance(entry.key, bytes) else entry.key
-    message = f"the event stream {flaw}: key {key}, group {entry.group}, on {entry.tier}"
-    return Violation("events", flaw, message)
+    def _violation(self, flaw: str, entry: Entry) -> Violation:
+        key = entry.key.hex()[:12] if isinstance(entry.key, bytes) else entry.key
+        message = f"the event stream {flaw}: key {key}, group {entry.group}, on {entry.tier}"
+        return Violation(self.name, flaw, message)

@@ -1,133 +1,221 @@
-"""What any correct cache owes its scheduler: `reuses`, `admits`, and no hit out of nowhere."""
+"""`reuses` and `admits`: what any correct cache owes its scheduler."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
+from kvproof.harness.cases.configs import layout_of
 from kvproof.harness.cases.violation import Violation
-from kvproof.harness.properties.kv import Reader
-from kvproof.reference.lifecycle import blocks_needed, positions_read
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.requests import Reader
+from kvproof.harness.properties.room import Room, Span
+from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Group
+from kvproof.reference.vocabulary import Config
 
-Span = tuple[int, int]
-"""A request's next position to compute, and the end of its slots."""
+_Upset = facts.Faulted | facts.Damaged | facts.Cleared | facts.Drained
 
 
-class Promises:
-    """Every count here errs towards the cache, so a broken promise is never a matter of policy."""
+def _excuses(fact: _Upset) -> bool:
+    """Say whether the cache owes nothing from this fact until the next of its kind."""
+    if isinstance(fact, facts.Cleared):
+        return bool(fact.live)  # Who can say what it kept for them?
+    if isinstance(fact, facts.Drained):
+        # Only if counters have just shown that nothing leaked is a refusal not a leak.
+        return not fact.has_counters
+    return True  # After a fault, it may drop anything.
 
-    def __init__(self, config: Config, rules: Rules, reached: Counter[str]) -> None:
-        self._config = config
-        self._rules = rules
-        self._reached = reached
-        self._capacities = config.capacities
-        kinds = {group.kind for group in config.groups}
-        self._has_states = "state" in kinds
-        self._keeps_all = (
-            not rules.evicts_early
-            and (rules.keeps_windows or "window" not in kinds)
-            and (rules.keeps_states or not self._has_states)
+
+def _describe_groups(config: Config) -> str:
+    return f"{' and '.join(sorted(set(layout_of(config))))} groups"
+
+
+class Reuses(Check):
+    """Until the pool may have been full, a hit reaches the deepest boundary that was published."""
+
+    name = "reuses"
+    needs = (facts.Admitted, facts.Committed, facts.Released)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        config, rules = setting.config, setting.rules
+        layout = layout_of(config)
+        self._room = Room(config, rules)
+        self._size = config.block_size
+        self._has_states = "state" in layout
+        drops_windows = "window" in layout and not rules.keeps_windows
+        drops_states = self._has_states and not rules.keeps_states
+        self._keeps_everything = not (rules.evicts_early or drops_windows or drops_states)
+        self._blocks_on_all_tiers = (
+            max(self._room.capacities) + config.host_blocks + config.disk_blocks
         )
-        self._blocks_in_all = max(self._capacities) + config.host_blocks + config.disk_blocks
-        self.cleared(())
+        self._is_excused = False
+        self._forget()
 
-    def cleared(self, live: Sequence[Reader]) -> None:
-        self.are_void = bool(live)  # Also set by a fault, after which a cache may drop anything.
-        self._allocated = [0] * len(self._capacities)
-        self._computed = {prefix for reader in live for prefix in reader.prefixes}
-        self._committed: set[int] = set()  # Prefixes that end at a block boundary.
-        self._snapshots: set[int] = set()
+    @staticmethod
+    def waiver(rules: Rules) -> str | None:
+        return "the rules say that it evicts early" if rules.evicts_early else None
 
-    def allocated(self, start: int, end: int, drafts: int = 0) -> None:
-        """Count the most blocks that giving slots to these positions can have taken."""
-        size = self._config.block_size
-        blocks = blocks_needed(end, size) - blocks_needed(start, size)
-        for index, group in enumerate(self._config.groups):
-            is_state = group.kind == "state"
-            self._allocated[index] += (
-                self._rules.states_per_request + drafts if is_state else blocks
-            )
-
-    def computed(self, reader: Reader) -> None:
-        self._computed.update(reader.prefixes[reader.start : reader.end])
-
-    def published(self, reader: Reader, start: int) -> None:
-        """Note that the reader's positions from `start` up to its end are now reusable."""
-        size = self._config.block_size
-        boundaries = reader.prefixes[start - start % size + size - 1 : reader.end : size]
-        before = len(self._committed)
-        self._committed.update(boundaries)
-        self._snapshots.update(boundaries[-1:])
-        if len(self._committed) > max(before, self._blocks_in_all):
-            self._reached["evictions"] += 1
-
-    def owed(self, reader: Reader) -> int:
-        """Return the least hit that a new request must get."""
-        if self.are_void or not self._keeps_all or not self._fits(self._allocated):
-            return 0
-        size = self._config.block_size
-        kept = self._snapshots if self._has_states else self._committed
-        longest = (len(reader.prefixes) - self._rules.hit_margin) // size * size
-        return next((n for n in range(longest, 0, -size) if reader.prefixes[n - 1] in kept), 0)
-
-    def check_hit(self, reader: Reader, hit: int, owed: int) -> None:
-        length = len(reader.prefixes)
-        if not 0 <= hit <= length - min(self._rules.hit_margin, 1):
-            why = "a refusal is None" if hit < 0 else "that leaves none to compute"
-            message = f"{reader.name} reuses {hit} of its {length} tokens, but {why}"
-            raise Violation("matches-spec", "hit out of range", message)
+    @hears(facts.Admitted)
+    def _admitted(self, fact: facts.Admitted) -> None:
+        reader = fact.reader
+        hit, owed = reader.start, self._owed(reader)
         if hit < owed:
             message = (
                 f"{reader.name} reuses {hit} of its tokens, but its first {owed} were committed,"
                 " and the pool has always had an empty block to use before a cached one"
             )
-            raise Violation("reuses", f"with {self._layout()} groups", message)
-        self._reached["owed_hits"] += bool(owed)
+            raise Violation(self.name, f"with {_describe_groups(self.setting.config)}", message)
+        if owed:
+            self.setting.reached["owed_hits"] += 1
+        # A cache may give slots to the whole prompt at once, whatever the budget.
+        self._allocate(hit - hit % self._size, len(reader.prefixes))
 
-    def check_origin(self, reader: Reader, hit: int) -> None:
-        """Call it after the step, so that a hit on wrong KV is reported as that."""
-        if hit and reader.prefixes[hit - 1] not in self._computed:
+    @hears(facts.Extended)
+    def _extended(self, fact: facts.Extended) -> None:
+        start, end = fact.reader.start, fact.reader.end
+        counted_on_admission = min(end, fact.prompt_length)
+        self._allocate(max(start, counted_on_admission), end)
+
+    @hears(facts.Drafted)
+    def _drafted(self, fact: facts.Drafted) -> None:
+        reader = fact.reader
+        self._allocate(reader.end - reader.drafts, reader.end, reader.drafts)
+
+    @hears(facts.Forked)
+    def _forked(self, fact: facts.Forked) -> None:
+        self._allocate(0, fact.child.end)
+
+    @hears(facts.Moved)
+    def _moved(self, fact: facts.Moved) -> None:
+        self._allocate(0, fact.reader.end)
+
+    @hears(facts.Committed)
+    def _committed(self, fact: facts.Committed) -> None:
+        if self.setting.rules.publishes_at == "commit":
+            self._publish(fact.reader, fact.reader.start)
+
+    @hears(facts.Released)
+    def _released(self, fact: facts.Released) -> None:
+        if self.setting.rules.publishes_at == "release" and not fact.is_abandoned:
+            self._publish(fact.reader, 0)
+
+    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Drained)
+    def _upset(self, fact: _Upset) -> None:
+        self._is_excused = _excuses(fact)
+        if isinstance(fact, facts.Cleared):
+            self._forget()
+
+    def _forget(self) -> None:
+        self._allocated = [0] * len(self._room.capacities)  # By group, with no credit for frees.
+        self._boundaries: set[int] = set()  # Published prefixes that end with a block.
+        self._snapshots: set[int] = set()  # Those of them whose state was kept.
+
+    def _owed(self, reader: Reader) -> int:
+        """Return the least hit that a new request must get."""
+        if self._is_excused or not self._keeps_everything or not self._room.fits(self._allocated):
+            return 0
+        kept = self._snapshots if self._has_states else self._boundaries
+        reusable_blocks = (len(reader.prefixes) - self.setting.rules.hit_margin) // self._size
+        for end in range(reusable_blocks * self._size, 0, -self._size):
+            if reader.prefixes[end - 1] in kept:
+                return end
+        return 0
+
+    def _allocate(self, start: int, end: int, drafts: int = 0) -> None:
+        """Count the most blocks that giving slots to these positions can have taken."""
+        blocks = blocks_needed(end, self._size) - blocks_needed(start, self._size)
+        states = self.setting.rules.states_per_request + drafts
+        for index, group in enumerate(self.setting.config.groups):
+            self._allocated[index] += states if group.kind == "state" else blocks
+
+    def _publish(self, reader: Reader, start: int) -> None:
+        """Note that the reader's positions from `start` up to its end are now reusable."""
+        size = self._size
+        block_ends = range((start // size + 1) * size, reader.end + 1, size)
+        boundaries = [reader.prefixes[end - 1] for end in block_ends]
+        if not boundaries:
+            return
+        known_before = len(self._boundaries)
+        self._boundaries.update(boundaries)
+        self._snapshots.add(boundaries[-1])
+        if len(self._boundaries) > max(known_before, self._blocks_on_all_tiers):
+            self.setting.reached["evictions"] += 1  # More were published than can be kept.
+
+
+@dataclass(slots=True)
+class _Holding:
+    """What a cache may rightly keep for one live request."""
+
+    start: int
+    end: int  # It takes in the whole prompt, and drafts that were rejected.
+    previous_start: int = 0
+    is_suspended: bool = False
+
+
+class Admits(Check):
+    """A request that comes first in its step, and that fits with no reuse, is not refused."""
+
+    name = "admits"
+    needs = (facts.Admitted, facts.Refused)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._room = Room(setting.config, setting.rules)
+        self._live: dict[str, _Holding] = {}
+        self._is_excused = False
+
+    @hears(facts.Admitted)
+    def _admitted(self, fact: facts.Admitted) -> None:
+        self._live[fact.reader.name] = _Holding(fact.reader.start, len(fact.reader.prefixes))
+
+    @hears(facts.Extended, facts.Drafted)
+    def _grew(self, fact: facts.Extended | facts.Drafted) -> None:
+        holding = self._live[fact.reader.name]
+        holding.end = max(holding.end, fact.reader.end)
+
+    @hears(facts.Committed)
+    def _committed(self, fact: facts.Committed) -> None:
+        holding = self._live[fact.reader.name]
+        holding.previous_start, holding.start = fact.reader.start, fact.reader.end
+
+    @hears(facts.Forked)
+    def _forked(self, fact: facts.Forked) -> None:
+        self._live[fact.child.name] = replace(self._live[fact.parent], end=fact.child.end)
+
+    @hears(facts.Moved)
+    def _moved(self, fact: facts.Moved) -> None:
+        self._live[fact.reader.name].is_suspended = fact.is_suspended
+
+    @hears(facts.Released)
+    def _released(self, fact: facts.Released) -> None:
+        del self._live[fact.reader.name]
+
+    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Drained)
+    def _upset(self, fact: _Upset) -> None:
+        self._is_excused = _excuses(fact)
+
+    @hears(facts.Refused)
+    def _refused(self, fact: facts.Refused) -> None:
+        if self._is_excused or not fact.is_first_in_step:
+            return
+        needs = self._room.needs(self._spans(fact))
+        if self._room.fits(needs):
             message = (
-                f"{reader.name} reuses {hit} tokens that no step has computed since the last clear"
+                f"{fact.call} refuses {fact.request}, although it and the other live requests"
+                f" need only {sum(needs)} of the {sum(self._room.capacities)} blocks"
             )
-            raise Violation("matches-spec", "hit survives clear", message)
+            signature = f"{fact.call} with {_describe_groups(self.setting.config)}"
+            raise Violation(self.name, signature, message)
 
-    def check_refusal(self, call: str, name: str, wanted: Span, others: Iterable[Span]) -> None:
-        """Judge the refusal of a request that came first in its step."""
-        spans = [wanted, *others]
-        needs = [sum(self._blocks(group, *span) for span in spans) for group in self._config.groups]
-        if not self.are_void and self._fits(needs):
-            message = (
-                f"{call} refuses {name}, although it and the other live requests need only"
-                f" {sum(needs)} of the {sum(self._capacities)} blocks"
-            )
-            raise Violation("admits", f"{call} with {self._layout()} groups", message)
-
-    def longest_prompt(self) -> int:
-        """Return the most tokens that an idle cache must be able to hold for one request."""
-        size = self._config.block_size
-        blocks = range(max(self._capacities), 0, -1)
-        groups = self._config.groups
-        fitting = (n for n in blocks if self._fits([self._blocks(g, 0, n * size) for g in groups]))
-        return next(fitting, 0) * size
-
-    def _blocks(self, group: Group, start: int, end: int) -> int:
-        if group.kind == "state":
-            return self._rules.states_per_request
-        size = self._config.block_size
-        total, counted = 0, 0
-        for span in positions_read(group, start, end):
-            stop = blocks_needed(span.stop, size)
-            total, counted = total + stop - max(span.start // size, counted), stop
-        return total
-
-    def _fits(self, needs: Sequence[int]) -> bool:
-        headroom = self._rules.headroom_blocks
-        if self._rules.shared_pool:
-            return sum(needs) + headroom <= sum(self._capacities)
-        return all(
-            need + headroom <= most for need, most in zip(needs, self._capacities, strict=True)
-        )
-
-    def _layout(self) -> str:
-        return " and ".join(sorted({group.kind for group in self._config.groups}))
+    def _spans(self, refusal: facts.Refused) -> list[Span]:
+        """Return what each request on the device would hold, had this one been granted."""
+        frees_windows_at = self.setting.rules.frees_windows_at
+        own = self._live.get(refusal.request, _Holding(0, 0))
+        spans = [Span(own.start, max(own.end, refusal.end))]
+        for other in self._live.values():
+            if other is not own and not other.is_suspended:
+                start = other.start if frees_windows_at == "commit" else other.previous_start
+                spans.append(Span(start, other.end))
+        if frees_windows_at == "release":
+            return [Span(0, span.end) for span in spans]
+        return spans

@@ -1,164 +1,157 @@
 """Every sequence of a small set of ops, breadth first, with equivalent states merged.
 
-Two states are equivalent if all that the harness can see of them is equal. A cache that the
-spec does not predict exactly shows too little for that, so none of its states are merged.
+Two states are equivalent if `Run.state` is equal. A cache that the spec does not predict exactly
+shows too little for that, so none of its states are merged.
 """
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 from kvproof.harness.cases import ops
-from kvproof.harness.cases.case import SKIPPED, Case, Outcome
+from kvproof.harness.cases.case import SKIPPED, Contract, Outcome
 from kvproof.harness.cases.configs import first_config, first_sizes
 from kvproof.harness.cases.ops import Op
 from kvproof.harness.cases.profile import Profile
-from kvproof.harness.cases.prompts import PromptData, ScopeData
+from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData, ScopeData
 from kvproof.harness.cases.results import Bounds
-from kvproof.harness.execution.cache_run import CacheRun
-from kvproof.harness.execution.executor import Execution, Executor, Run
-from kvproof.harness.execution.tree_run import TreeRun
-from kvproof.reference.vocabulary import Branches, Config
+from kvproof.harness.execution.executor import Execution, Executor
+from kvproof.reference.vocabulary import Config
 
 DEPTH_DEFAULT = 3
 
+_TREE_BLOCKS_MAX = 4
+_POINTS_NEVER_PASSED = ("disk", "listener")  # The config has no disk tier and no events.
 
-def _paths(blocks: int, size: int) -> list[tuple[int, ...]]:
-    return [
-        tuple(token for token in path for _ in range(size))
-        for length in range(1, blocks + 1)
-        for path in product((1, 2), repeat=length)
-    ]
+Path = tuple[Op, ...]
 
 
-def _tree_space(profile: Profile) -> tuple[Config, list[Op], str]:
+@dataclass(frozen=True)
+class _Space:
+    contract: Contract
+    config: Config
+    alphabet: list[Op]
+    description: str
+
+
+class Exhaustive:
+    """Covers each contract that has a space, and keeps its `bounds` up to date as it goes."""
+
+    def __init__(self, executor: Executor, profile: Profile, depth: int) -> None:
+        builders = {"tree": _tree_space, "cache": _cache_space}
+        spaces = [builders[name](profile) for name in profile.contracts if name in builders]
+        self._walks = [_Walk(executor, space, depth) for space in spaces]
+        self.bounds = [walk.bounds for walk in self._walks]
+
+    def outcomes(self) -> Iterator[Outcome]:
+        """Yield an outcome for each instance that is built."""
+        for walk in self._walks:
+            yield from walk.outcomes()
+
+
+class _Walk:
+    def __init__(self, executor: Executor, space: _Space, depth: int) -> None:
+        description = f"{space.description}, {len(space.alphabet)} distinct ops"
+        self.bounds = Bounds(space.contract, description, depth)
+        self._executor = executor
+        self._space = space
+        self._seen: set[bytes] = set()
+        self._frontier: list[Path] = [()]
+
+    def outcomes(self) -> Iterator[Outcome]:
+        for _ in range(self.bounds.depth):
+            paths, self._frontier = self._frontier, []
+            for path in paths:
+                untried = deque(self._space.alphabet)
+                while untried:
+                    with self._executor.guard:
+                        outcome = self._try_until_a_change(path, untried)
+                    self.bounds.states = len(self._seen)
+                    yield outcome
+        self.bounds.complete = True
+
+    def _try_until_a_change(self, path: Path, untried: deque[Op]) -> Outcome:
+        """Try ops after `path`. One that leaves the state as it was needs no new instance."""
+        execution = self._executor.start(self._space.contract, self._space.config)
+        for op in path:
+            execution.apply(op)
+        before = after = _digest(execution, path)
+        if before:
+            self._seen.add(before)
+        while untried and after == before:
+            longer_path = (*path, untried.popleft())
+            if execution.apply(longer_path[-1]) != SKIPPED:
+                after = _digest(execution, longer_path)
+
+        if after is None or after in self._seen:
+            # The checks that end a case have run on this state already, unless it is the first.
+            return execution.outcome() if path else execution.finish()
+        self._seen.add(after)
+        outcome = execution.finish()
+        if not outcome.breach:
+            self._frontier.append(longer_path)
+        return outcome
+
+
+def _digest(execution: Execution, path: Path) -> bytes | None:
+    """Return what equivalent states share, or None after a breach."""
+    if execution.breach or not execution.run:
+        return None
+    state = execution.run.state()
+    text = repr(path if state is None else state)
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
+
+
+def _paths(blocks_max: int, block_size: int) -> Iterator[tuple[int, ...]]:
+    """Yield every sequence of blocks, each of which is all ones or all twos."""
+    for length in range(1, blocks_max + 1):
+        for blocks in product((1, 2), repeat=length):
+            yield tuple(token for token in blocks for _ in range(block_size))
+
+
+def _tree_space(profile: Profile) -> _Space:
     size = min(profile.rules.block_sizes)
-    fields = [name for name in profile.rules.scope_fields if name != "lora_weights"]
-    scopes = [ScopeData(), *(ScopeData(**{name: "x"}) for name in fields[:1])]
-    prompts = [PromptData(path, scope) for scope in scopes for path in _paths(4, size)]
+    scopes = [DEFAULT_SCOPE]
+    # Weights need an adapter's name beside them, so they cannot make a scope alone.
+    if fields := [name for name in profile.rules.scope_fields if name != "lora_weights"]:
+        scopes.append(ScopeData(**{fields[0]: "x"}))
+    prompts = [PromptData(p, scope) for scope in scopes for p in _paths(_TREE_BLOCKS_MAX, size)]
+    longest = [prompt for prompt in prompts if len(prompt.tokens) == _TREE_BLOCKS_MAX * size]
     alphabet: list[Op] = [
-        ops.Match(prompt, True) for prompt in prompts if len(prompt.tokens) == 4 * size
-    ]
-    alphabet += [
+        *(ops.Match(prompt, partial=True) for prompt in longest),
         ops.Clear(),
         *map(ops.AddRoot, scopes),
         *map(ops.Remove, prompts),
         *map(ops.Attach, prompts),
     ]
-    return (
-        Config(size, 1),
-        alphabet,
-        f"{len(scopes)} scopes, paths of up to 4 blocks of size {size} over 2 tokens",
+    description = (
+        f"{len(scopes)} scopes, paths of up to {_TREE_BLOCKS_MAX} blocks of size {size}"
+        " over 2 tokens"
     )
+    return _Space("tree", Config(size, num_blocks=1), alphabet, description)
 
 
-def _cache_space(profile: Profile) -> tuple[Config, list[Op], str]:
+def _cache_space(profile: Profile) -> _Space:
     rules = profile.rules
     size = 2 if 2 in first_sizes(rules) else min(first_sizes(rules))
-    config = replace(first_config(rules, size, 4, window=2), partial_reuse=rules.partial_reuse)
-    paths = [(1,), *(path + tail for path in _paths(2, size) for tail in ((), (1,)))]
+    config = first_config(rules, size, usable_blocks=4, window=2)
+    config = replace(config, partial_reuse=rules.partial_reuse)
+    prompts = [PromptData((1,))]
+    for path in _paths(2, size):
+        prompts += [PromptData(path), PromptData((*path, 1))]
+
     alphabet: list[Op] = [ops.Step(), ops.Clear()]
-    for name, other in ("AB", "BA"):
+    for name, other in (("A", "B"), ("B", "A")):
         alphabet += [ops.Release(name), ops.Extend(name, (1,)), ops.Extend(name, (2,))]
-        alphabet += [
-            ops.Admit(name, PromptData(p), None, batched)
-            for p in paths
-            for batched in (False, True)
-        ]
-        alphabet += [ops.Fork(name, other)] if "fork" in profile.capabilities["cache"] else []
-    alphabet += [
-        ops.Fault(point) for point in rules.fault_points if point not in ("disk", "listener")
-    ]
-    words = (
-        f"{config.num_blocks} blocks of size {size}, 2 requests, {len(paths)} prompts over 2 tokens"
+        for prompt in prompts:
+            alphabet += [ops.Admit(name, prompt), ops.Admit(name, prompt, batched=True)]
+        if "fork" in profile.capabilities["cache"]:
+            alphabet.append(ops.Fork(name, other))
+    alphabet += [ops.Fault(p) for p in rules.fault_points if p not in _POINTS_NEVER_PASSED]
+    description = (
+        f"{config.num_blocks} blocks of size {size}, 2 requests,"
+        f" {len(prompts)} prompts over 2 tokens"
     )
-    return config, alphabet, words
-
-
-def _listed(branches: Branches) -> list[object]:
-    return [(block, _listed(branches[block])) for block in sorted(branches)]  # At most 4 deep.
-
-
-def _cache_state(run: CacheRun) -> object:
-    spec = run.calls.spec
-    if spec is None:
-        return None
-    live = sorted(run.live.items())
-    for _, request in live:
-        run.stepper.locate(request)
-    return (
-        [(name, r.tokens, r.start, r.end, r.slots) for name, r in live],
-        [request.name for request in run.stepper.batch],
-        [_listed(branches) for branches in spec.snapshot().values()],
-        [block.path() for block in spec.eviction_order()],
-        sorted(run.calls.failpoints.armed),
-    )
-
-
-def _state_of(run: Run, path: tuple[Op, ...]) -> bytes:
-    if isinstance(run, TreeRun):
-        state: object = sorted(
-            (repr(scope), _listed(below)) for scope, below in run.contents.items()
-        )
-    else:
-        assert isinstance(run, CacheRun)
-        state = _cache_state(run) or path
-    return hashlib.blake2b(repr(state).encode(), digest_size=16).digest()
-
-
-class Exhaustive:
-    def __init__(self, executor: Executor, profile: Profile, depth: int) -> None:
-        self._executor = executor
-        spaces = {"tree": _tree_space, "cache": _cache_space}
-        self._spaces = {c: spaces[c](profile) for c in profile.contracts if c in spaces}
-        self.bounds = [
-            Bounds(contract, f"{words}, {len(alphabet)} distinct ops", depth)
-            for contract, (_, alphabet, words) in self._spaces.items()
-        ]
-
-    def outcomes(self) -> Iterator[Outcome]:
-        for bounds in self.bounds:
-            config, alphabet, _ = self._spaces[bounds.contract]
-            start = Case(bounds.contract, config, ())
-            seen: set[bytes] = set()
-            frontier: list[tuple[Op, ...]] = [()]
-            for _ in range(bounds.depth):
-                paths, frontier = frontier, []
-                for path in paths:
-                    for outcome in self._expand(start, path, alphabet, seen, frontier):
-                        bounds.states = len(seen)
-                        yield outcome
-            bounds.complete = True
-
-    def _expand(
-        self,
-        start: Case,
-        path: tuple[Op, ...],
-        alphabet: list[Op],
-        seen: set[bytes],
-        frontier: list[tuple[Op, ...]],
-    ) -> Iterator[Outcome]:
-        """Try each op after `path`. One that leaves the state as it was needs no new instance."""
-        remaining = iter(alphabet)
-        op = next(remaining, None)
-        while op is not None:
-            with self._executor.guard:
-                execution = self._executor.start(start.contract, start.config)
-                for earlier in path:
-                    execution.apply(earlier)
-                before = after = self._observe(execution, path)
-                seen.update([before] if before else [])
-                while op is not None and after == before:
-                    last, op = op, next(remaining, None)
-                    if execution.apply(last) != SKIPPED:
-                        after = self._observe(execution, (*path, last))
-                is_new = after is not None and after not in seen
-                outcome = execution.finish() if is_new or not path else execution.outcome()
-            if after and is_new:
-                seen.add(after)
-                frontier += [] if outcome.breach else [(*path, last)]
-            yield outcome
-
-    def _observe(self, execution: Execution, path: tuple[Op, ...]) -> bytes | None:
-        return None if execution.breach or not execution.run else _state_of(execution.run, path)
+    return _Space("cache", config, alphabet, description)

@@ -10,6 +10,7 @@ from kvproof.harness.execution.executor import Executor
 
 
 def sweep(executor: Executor, case: Case, points: Iterable[str]) -> Iterator[Outcome]:
+    """Yield the case's outcome with each fault, one-off and lasting, in place of its own."""
     ops = tuple(op for op in case.ops if not isinstance(op, Fault))
     for point in points:
         for lasting in (False, True):

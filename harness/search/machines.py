@@ -18,11 +18,12 @@ from hypothesis.stateful import (
 )
 
 from kvproof.harness.cases.case import Contract, Outcome
-from kvproof.harness.cases.ops import name_of
+from kvproof.harness.cases.ops import Kind, name_of
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Execution, Executor
 from kvproof.harness.search.draws import Choose, draw_config
-from kvproof.harness.search.moves import OPS, Kind, Moves
+from kvproof.harness.search.moves import Moves
+from kvproof.harness.search.swarm import MOVES
 
 _EXAMPLES_PER_ROUND = {"tree": 20, "cache": 100, "scheduler": 50}
 
@@ -41,32 +42,36 @@ def _chooser(data: st.DataObject) -> Choose:
 
 
 class Machine(RuleBasedStateMachine):
+    """Runs one case. `run_machine` subclasses it, with a contract's rules and these settings."""
+
     executor: ClassVar[Executor]
     profile: ClassVar[Profile]
     contract: ClassVar[Contract]
     outcomes: ClassVar[list[Outcome]]
 
     execution: Execution | None = None
-    moves: Moves | None = None
+    moves: Moves[Any] | None = None
 
     @initialize(data=st.data())
     def configure(self, data: st.DataObject) -> None:
+        """Draw a config, build an instance, and draw the ops and features that this case uses."""
         choose = _chooser(data)
-        self.execution = self.executor.start(
-            self.contract, draw_config(choose, self.profile, self.contract)
-        )
+        config = draw_config(choose, self.profile, self.contract)
+        self.execution = self.executor.start(self.contract, config)
         if self.execution.run:
-            self.moves = Moves(choose, self.profile, self.contract, self.execution.run)
+            self.moves = MOVES[self.contract](choose, self.execution.run)
 
     def can(self, kind: Kind) -> bool:
+        """Say whether this case uses this kind of op, and could draw one now."""
         return self.moves is not None and kind in self.moves.kinds and self.moves.is_possible(kind)
 
-    @precondition(lambda self: not any(map(self.can, OPS[self.contract])))
+    @precondition(lambda self: not any(map(self.can, MOVES[self.contract].table)))
     @rule()
     def rest(self) -> None:
         """Hypothesis needs some rule to be possible, even after a shutdown."""
 
     def teardown(self) -> None:
+        """End the case, and keep its outcome."""
         if self.execution:
             self.outcomes.append(self.execution.finish())
             if self.outcomes[-1].breach:
@@ -94,11 +99,11 @@ def run_machine(
 ) -> list[Outcome]:
     """Return the outcome of each example. If one fails, it is the last."""
     outcomes: list[Outcome] = []
-    members: dict[str, Any] = {name_of(kind): _rule_for(kind) for kind in OPS[contract]}
+    members: dict[str, Any] = {name_of(kind): _rule_for(kind) for kind in MOVES[contract].table}
     members.update(executor=executor, profile=profile, contract=contract, outcomes=outcomes)
     machine = type(f"{contract.title()}Machine", (Machine,), members)
     machine = hypothesis.seed(seed)(machine)
-    own = settings(
+    only_generating = settings(
         base,
         deadline=None,
         database=None,
@@ -106,7 +111,7 @@ def run_machine(
         suppress_health_check=list(HealthCheck),
     )
     with contextlib.suppress(_Found):
-        run_state_machine_as_test(machine, settings=own)
+        run_state_machine_as_test(machine, settings=only_generating)
     return outcomes
 
 

@@ -9,49 +9,61 @@ from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.isolation.guard import RECURSION_LIMIT
 from kvproof.harness.search.draws import TOKEN_EDGES
+from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
-DEPTH = RECURSION_LIMIT + 200
-WIDTH = 600
-CHURN = 1200
-LENGTH = 2**16 + 64
+_DEPTH = RECURSION_LIMIT + 200
+_WIDTH = 600
+_CHURN = 1200
+_LENGTH = 2**16 + 64
+_SPARE_BLOCKS = 16
 
 
 def scale_cases(profile: Profile) -> list[Case]:
-    cases = (*_tree_cases(profile), *_cache_cases(profile))
+    """Return those that the target can run."""
+    cases = (*_tree_cases(profile.rules), *_cache_cases(profile.rules))
     return [case for case in cases if not profile.lacks(case)]
 
 
-def _edge_prompts(profile: Profile, size: int) -> list[PromptData]:
-    edges = sorted(
-        {token for pair in TOKEN_EDGES for token in pair if token <= profile.rules.token_max}
-    )
-    return [PromptData((token,) * size * 2) for token in edges]
+def _edge_prompts(rules: Rules, block_size: int) -> list[PromptData]:
+    """Return two blocks of each extreme token id."""
+    edges = {token for pair in TOKEN_EDGES for token in pair if token <= rules.token_max}
+    return [PromptData((token,) * 2 * block_size) for token in sorted(edges)]
 
 
-def _tree_cases(profile: Profile) -> Iterator[Case]:
-    small, large = min(profile.rules.block_sizes), max(profile.rules.block_sizes)
+def _tree_cases(rules: Rules) -> Iterator[Case]:
+    small, large = min(rules.block_sizes), max(rules.block_sizes)
+
+    def case(block_size: int, *ops: Op) -> Case:
+        return Case("tree", Config(block_size, num_blocks=1), ops)
+
     block = (1,) * small
-    deep = Repeat("deep", DEPTH, block)
-    yield Case("tree", Config(small, 1), (deep, Clear()))
-    yield Case("tree", Config(small, 1), (deep, Remove(PromptData(block))))
-    prompts = _edge_prompts(profile, small)
-    edges: list[Op] = [op for prompt in prompts for op in (Match(prompt, True), Attach(prompt))]
-    yield Case("tree", Config(small, 1), tuple(edges))
-    wide = Repeat("wide", WIDTH, (1,) * large)
-    yield Case("tree", Config(large, 1), (wide, Match(PromptData((1007, 2)), True), Clear()))
+    chain = Repeat("deep", _DEPTH, block)
+    yield case(small, chain, Clear())
+    yield case(small, chain, Remove(PromptData(block)))
+
+    on_edges: list[Op] = []
+    for prompt in _edge_prompts(rules, small):
+        on_edges += [Match(prompt, partial=True), Attach(prompt)]
+    yield case(small, *on_edges)
+
+    part_of_one_branch = PromptData((1007, 2))
+    branches = Repeat("wide", _WIDTH, (1,) * large)
+    yield case(large, branches, Match(part_of_one_branch, partial=True), Clear())
 
 
-def _cache_cases(profile: Profile) -> Iterator[Case]:
-    rules = profile.rules
+def _cache_cases(rules: Rules) -> Iterator[Case]:
     small, large = min(first_sizes(rules)), max(first_sizes(rules))
 
-    def case(size: int, blocks: int, *ops: Op) -> Case:
-        return Case("cache", first_config(rules, size, blocks, window=2 * large), ops)
+    def case(block_size: int, blocks: int, *ops: Op) -> Case:
+        return Case("cache", first_config(rules, block_size, blocks, window=2 * large), ops)
 
-    edges = [op for p in _edge_prompts(profile, small) for op in (Admit("A", p), Release("A"))]
-    yield case(small, 40, *edges)
-    yield case(small, DEPTH + 16, Repeat("deep", DEPTH, (1,) * small))
-    yield case(small, 4, Repeat("wide", CHURN, (1,)))
-    yield case(large, 3 * WIDTH, Repeat("wide", WIDTH, (1,)))
-    yield case(large, LENGTH // large + 16, Repeat("long", LENGTH // 2, (1, 2)))
+    on_edges: list[Op] = []
+    for prompt in _edge_prompts(rules, small):
+        on_edges += [Admit("A", prompt), Release("A")]
+    yield case(small, 40, *on_edges)
+
+    yield case(small, _DEPTH + _SPARE_BLOCKS, Repeat("deep", _DEPTH, (1,) * small))
+    yield case(small, 4, Repeat("wide", _CHURN, (1,)))  # Many requests through a tiny pool.
+    yield case(large, 3 * _WIDTH, Repeat("wide", _WIDTH, (1,)))
+    yield case(large, _LENGTH // large + _SPARE_BLOCKS, Repeat("long", _LENGTH // 2, (1, 2)))

@@ -1,25 +1,23 @@
-"""One worker's share of a search. It runs in a child process, and reports by message."""
+"""One job's share of a search. It runs in a child process, and reports by message."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from math import inf
 
-from kvproof.harness.cases.case import Contract, Driver, Outcome
+from kvproof.harness.cases.case import Case, Contract, Driver, Outcome
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Bounds, Known
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
-from kvproof.harness.execution.single_case import fuel_for
+from kvproof.harness.execution.single_case import QUICK_SECONDS, fuel_for
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
 from kvproof.harness.search.scale_cases import scale_cases
 from kvproof.harness.search.swarm import swarm
-from kvproof.harness.search.triage import QUICK_SECONDS, is_hang
 from kvproof.reference.target import Target, UsageError
 
 _OPS_BEFORE_SCALE = 3000
@@ -30,7 +28,7 @@ _REPORT_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Search:
-    """With no budget given, a search takes `SECONDS_DEFAULT`, and ends soon after a finding."""
+    """How to search, and for how long. `seconds`, `ops` and `depth` are its budget."""
 
     seed: int
     driver: Driver = "swarm"
@@ -46,6 +44,8 @@ class Search:
 
 @dataclass
 class Tally:
+    """A searcher's totals so far."""
+
     ops: int = 0
     cases: int = 0
     seconds: float = 0.0
@@ -55,9 +55,18 @@ class Tally:
     bounds: list[Bounds] = field(default_factory=list)
     scale_cases_left: int = 0
 
+    def has_spent(self, search: Search) -> bool:
+        """Say whether the budget is used up."""
+        ops = max(self.ops, self.cases)  # A case that fails at once must cost something.
+        if search.ops and ops >= search.ops:
+            return True
+        return search.seconds is not None and self.seconds >= search.seconds
+
 
 @dataclass(frozen=True)
 class Suspect:
+    """A failure that has yet to be confirmed and shrunk."""
+
     outcome: Outcome
     seconds: float
     follows_cut: bool = False  # An earlier call was cut short, which may have damaged the process.
@@ -65,58 +74,52 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Searcher:
+    """The work of one child. It sends a `Profile`, and then each `Tally` and `Suspect`."""
+
     target: Target
-    search: Search  # With this worker's own budget.
+    search: Search  # With this searcher's own budget.
     job: int
     restarts: int = 0
     known: Callable[[Outcome], Known | None] = lambda outcome: None
 
     @property
     def seed(self) -> str:
-        """No two workers have the same one, on this machine or on another shard."""
+        """No two searchers have the same one, on this machine or on another shard."""
         return f"{self.search.seed}/{self.search.shard[0]}/{self.job}/{self.restarts}"
 
     def __call__(self, journal: Journal, send: Send) -> None:
-        search = self.search
-        guard = Guard(search.patience, pulse=journal.pulse)
+        """Search until the budget is spent."""
+        guard = Guard(self.search.patience, pulse=journal.pulse)
         executor = Executor(self.target, guard, journal)
-        profile = self_check(executor, journal)
-        if search.contract:
-            if search.contract not in profile.contracts:
-                raise UsageError(
-                    f"the target has no {search.contract} contract; it has:"
-                    f" {', '.join(profile.contracts)}"
-                )
-            profile = replace(profile, contracts=(search.contract,))
+        profile = self._narrowed(self_check(executor))
         send(profile)
         tally = Tally()
         with guard:  # Imports can be slow, and the timer shows the watchdog that all is well.
             outcomes = self._outcomes(executor, profile, tally)
-        guard.patience = min(QUICK_SECONDS, search.patience)
-        features = set(profile.features())
-        mixes: Counter[frozenset[str]] = Counter()
-        started = time.monotonic()
-        reported, fuelled, has_cut = 0.0, 0, False
+        guard.patience = min(QUICK_SECONDS, self.search.patience)
+        reporter = _Reporter(tally, profile, self.known, send)
+        fuelled_cases_left = 0
         for outcome in outcomes:
-            tally.ops += outcome.executed
-            tally.cases += 1
-            tally.seconds = time.monotonic() - started
-            tally.reached.update(outcome.reached)
-            mixes[frozenset(features.intersection(outcome.reached))] += 1
-            is_suspect = self._is_worth_sending(outcome, tally)
-            if is_suspect or tally.seconds - reported > _REPORT_SECONDS:
-                reported = tally.seconds
-                _report(tally, mixes, send)
-            if is_suspect:
-                send(Suspect(outcome, tally.seconds, has_cut))
-            has_cut |= is_hang(outcome)
+            reporter.add(outcome)
             # A hang that was met once will be met again, and fuel stops it far sooner.
-            fuelled = _FUELLED_CASES if is_hang(outcome) else fuelled - 1
-            guard.fuel = (guard.fuel or fuel_for(outcome.case)) if fuelled > 0 else None
-            spent = max(tally.ops, tally.cases)  # A case that fails at once must cost something.
-            if spent >= (search.ops or inf) or tally.seconds >= (search.seconds or inf):
+            fuelled_cases_left = _FUELLED_CASES if outcome.is_hang else fuelled_cases_left - 1
+            if fuelled_cases_left <= 0:
+                guard.fuel = None
+            elif guard.fuel is None:
+                guard.fuel = fuel_for(outcome.case)
+            if tally.has_spent(self.search):
                 break
-        _report(tally, mixes, send)
+        reporter.send_tally()
+
+    def _narrowed(self, profile: Profile) -> Profile:
+        contract = self.search.contract
+        if contract is None:
+            return profile
+        if contract not in profile.contracts:
+            raise UsageError(
+                f"the target has no {contract} contract; it has: {', '.join(profile.contracts)}"
+            )
+        return replace(profile, contracts=(contract,))
 
     def _outcomes(self, executor: Executor, profile: Profile, tally: Tally) -> Iterator[Outcome]:
         if self.search.driver == "exhaustive":
@@ -124,7 +127,7 @@ class Searcher:
             tally.bounds = exhaustive.bounds
             return exhaustive.outcomes()
         if self.search.driver == "hypothesis":
-            from kvproof.harness.search.machines import machines
+            from kvproof.harness.search.machines import machines  # Hypothesis is slow to import.
 
             drawn = machines(executor, profile, self.seed)
         else:
@@ -135,37 +138,74 @@ class Searcher:
         self, drawn: Iterator[Outcome], executor: Executor, profile: Profile, tally: Tally
     ) -> Iterator[Outcome]:
         """Scale cases are slow, so they wait until the small ones have had a first go."""
-        wait = _OPS_BEFORE_SCALE
-        cases = scale_cases(profile)[self.job :: self.search.jobs]
-        tally.scale_cases_left = len(cases)
-        for case in cases:
-            while wait > 0:
+        own_cases = scale_cases(profile)[self.job :: self.search.jobs]
+        tally.scale_cases_left = len(own_cases)
+        ops_to_wait = _OPS_BEFORE_SCALE
+        for case in own_cases:
+            while ops_to_wait > 0:
                 outcome = next(drawn)
-                wait -= max(outcome.executed, 1)
+                ops_to_wait -= max(outcome.executed, 1)
                 yield outcome
-            wait = _OPS_BETWEEN_SCALE
-            guard, quick = executor.guard, executor.guard.patience
-            guard.patience, guard.fuel = self.search.patience, None
-            outcome = executor.run(case)
-            guard.patience = quick
+            ops_to_wait = _OPS_BETWEEN_SCALE
+            outcome = self._run_with_full_patience(executor, case)
             tally.scale_cases_left -= 1
             yield outcome
         yield from drawn
 
-    def _is_worth_sending(self, outcome: Outcome, tally: Tally) -> bool:
-        """One bug can fail every case, so only its 1st, 2nd, 4th, ... are sent."""
+    def _run_with_full_patience(self, executor: Executor, case: Case) -> Outcome:
+        guard = executor.guard
+        usual_patience = guard.patience
+        guard.patience, guard.fuel = self.search.patience, None
+        outcome = executor.run(case)
+        guard.patience = usual_patience
+        return outcome
+
+
+class _Reporter:
+    """Adds outcomes to a tally, and sends the parent what it needs to hear."""
+
+    def __init__(
+        self, tally: Tally, profile: Profile, known: Callable[[Outcome], Known | None], send: Send
+    ) -> None:
+        self._tally = tally
+        self._known = known
+        self._send = send
+        self._features = set(profile.features())
+        self._mixes: Counter[frozenset[str]] = Counter()  # Cases by their features, until sent.
+        self._started = time.monotonic()
+        self._sent_at = 0.0
+        self._has_cut_a_call = False
+
+    def add(self, outcome: Outcome) -> None:
+        tally = self._tally
+        tally.ops += outcome.executed
+        tally.cases += 1
+        tally.seconds = time.monotonic() - self._started
+        tally.reached.update(outcome.reached)
+        self._mixes[frozenset(self._features.intersection(outcome.reached))] += 1
+        if self._is_worth_sending(outcome):
+            self.send_tally()
+            self._send(Suspect(outcome, tally.seconds, self._has_cut_a_call))
+        elif tally.seconds - self._sent_at > _REPORT_SECONDS:
+            self.send_tally()
+        if outcome.is_hang:
+            self._has_cut_a_call = True
+
+    def send_tally(self) -> None:
+        for mix, cases in self._mixes.items():
+            for one, other in combinations(sorted(mix), 2):
+                self._tally.reached[f"pair:{one}+{other}"] += cases
+        self._mixes.clear()
+        self._sent_at = self._tally.seconds
+        self._send(self._tally)
+
+    def _is_worth_sending(self, outcome: Outcome) -> bool:
+        """One bug can fail every case, so only its 1st, 2nd, 4th, 8th ... are sent."""
         if outcome.breach is None:
             return False
-        if known := self.known(outcome):
-            tally.known[known] += 1
+        if known := self._known(outcome):
+            self._tally.known[known] += 1
             return False
-        tally.breaches[outcome.breach.kind()] += 1
-        return tally.breaches[outcome.breach.kind()].bit_count() == 1
-
-
-def _report(tally: Tally, mixes: Counter[frozenset[str]], send: Send) -> None:
-    for mix, cases in mixes.items():
-        for pair in combinations(sorted(mix), 2):
-            tally.reached[f"pair:{pair[0]}+{pair[1]}"] += cases
-    mixes.clear()
-    send(tally)
+        kind = outcome.breach.kind()
+        self._tally.breaches[kind] += 1
+        return self._tally.breaches[kind].bit_count() == 1  # A power of two.

@@ -7,61 +7,43 @@ from msgspec.structs import replace
 
 from kvproof.harness.cases.case import Case, Outcome
 from kvproof.harness.cases.profile import Profile
-from kvproof.harness.execution.single_case import run_guarded, run_isolated
-from kvproof.harness.isolation.guard import ran_out_of_fuel
+from kvproof.harness.execution.single_case import (
+    CONFIRMING_FACTOR,
+    QUICK_SECONDS,
+    fuel_for,
+    outcome_of,
+    run_guarded,
+    run_isolated,
+)
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.harness.search.shrink import Attempt, shrink, without_one_op
+from kvproof.harness.search.shrink import Attempt, shrink, smallest, without_one_op
 from kvproof.reference.target import Target
 
-QUICK_SECONDS = 0.5
-"""How long a call may take before it is looked at more closely. This alone is never a finding."""
+Evidence = Iterator[Outcome | None]
+"""Ever better evidence. The last item stands, and None means that there is no finding."""
 
-CONFIRMING_FACTOR = 100
-
-
-def is_hang(outcome: Outcome) -> bool:
-    return outcome.breach is not None and outcome.breach.property == "terminates"
+_SHRINKING_SECONDS = 2 * QUICK_SECONDS
 
 
 @dataclass(frozen=True)
 class Triage:
-    """Each method yields ever better evidence. The last item stands, and None means no finding."""
+    """Confirms and shrinks the failures of one target."""
 
     target: Target
     profile: Profile | None  # None if the target died before it could say.
     patience: float
     is_known: Callable[[Outcome], object] = lambda outcome: False
 
-    def in_process(
-        self, suspect: Outcome, journal: Journal | None = None
-    ) -> Iterator[Outcome | None]:
-        def run(case: Case, patience: float, fuel: int = 0) -> Outcome:
-            return run_guarded(self.target, case, patience, fuel, journal)
+    def in_process(self, suspect: Outcome, journal: Journal | None = None) -> Evidence:
+        """Work in this process, which a target that stalls or crashes takes with it."""
+        if suspect.is_hang:
+            yield self._confirmed_hang(suspect, journal)
+        else:
+            yield from self._shrunk_failure(suspect, journal)
 
-        fuel = int(is_hang(suspect))
-        first = run(suspect.case, self.patience, fuel)
-        if not self._is_same(first, suspect):
-            yield None if fuel else _unreproduced(suspect)
-            return
-        assert first.breach is not None
-        if fuel and not ran_out_of_fuel(first.breach.evidence):
-            yield first  # It is blocked, and what it waits for may stay taken in this process.
-            return
-        if not fuel:
-            yield first
-            yield from self._shrunk(first, lambda case: run(case, 2 * QUICK_SECONDS))
-            return
-        attempt = self._attempt(first, lambda case: run(case, 2 * QUICK_SECONDS, fuel))
-        *_, best = (first, *shrink(first, attempt))
-        runs = (run(each.case, self.patience, CONFIRMING_FACTOR) for each in (best, first))
-        yield next(filter(is_hang, runs), None)
-
-    def watched(self, suspect: Outcome, died: bool) -> Iterator[Outcome | None]:
-        """Like `in_process`, but safe against a target that stalls or kills the process."""
-        if died:
-            yield from self._isolated(suspect, is_confirmed=False)
-            return
+    def watched(self, suspect: Outcome) -> Evidence:
+        """Work in a child process. If that fails, go on with a process for each try."""
 
         def work(journal: Journal, send: Send) -> None:
             for outcome in self.in_process(suspect, journal):
@@ -75,54 +57,91 @@ class Triage:
             assert message is None or isinstance(message, Outcome)
             best = message
             yield best
-        if best and best.breach and is_hang(best) and not ran_out_of_fuel(best.breach.evidence):
+        if best and best.is_blocked:
             yield from self._isolated(best, is_confirmed=True)
 
-    def _isolated(self, suspect: Outcome, is_confirmed: bool) -> Iterator[Outcome | None]:
+    def after_death(self, death: Death) -> Evidence:
+        """Work with a process for each try, since this case has already ended one."""
+        return self._isolated(outcome_of(death), is_confirmed=False)
+
+    def _confirmed_hang(self, suspect: Outcome, journal: Journal | None) -> Outcome | None:
+        def run(case: Case, patience: float, fuel_factor: int = 1) -> Outcome:
+            return run_guarded(self.target, case, patience, fuel_factor * fuel_for(case), journal)
+
+        first = run(suspect.case, self.patience)
+        if not self._is_same(first, suspect):
+            return None
+        if first.is_blocked:
+            return first  # What it waits for may stay taken, so it cannot be shrunk here.
+        shrunk = smallest(first, self._attempt(first, lambda case: run(case, _SHRINKING_SECONDS)))
+        for candidate in (shrunk, first):
+            confirmed = run(candidate.case, self.patience, CONFIRMING_FACTOR)
+            if confirmed.is_hang:
+                return confirmed
+        return None
+
+    def _shrunk_failure(self, suspect: Outcome, journal: Journal | None) -> Evidence:
+        def run(case: Case, patience: float = _SHRINKING_SECONDS) -> Outcome:
+            return run_guarded(self.target, case, patience, journal=journal)
+
+        first = run(suspect.case, self.patience)
+        if not self._is_same(first, suspect):
+            yield _unreproduced(suspect)
+            return
+        symptom: Outcome | None = first
+        while symptom:  # Each new symptom has fewer ops than the last.
+            best = symptom
+            yield best
+            for best in shrink(symptom, self._attempt(symptom, run)):
+                yield best
+            symptom = self._nearer_symptom(best, run)
+
+    def _nearer_symptom(self, best: Outcome, run: Callable[[Case], Outcome]) -> Outcome | None:
+        """If one op less breaks another property, that symptom is nearer the cause."""
+        for shorter in without_one_op(best.case):
+            outcome = run(shorter)
+            if self._is_new(outcome) and not outcome.is_hang:
+                return outcome
+        return None
+
+    def _isolated(self, suspect: Outcome, *, is_confirmed: bool) -> Evidence:
         def run(case: Case, patience: float = QUICK_SECONDS) -> Outcome:
             return run_isolated(self.target, case, patience)
 
-        if is_hang(suspect):
+        attempt = self._attempt(suspect, run)
+        if suspect.is_hang:
             # Each failing try costs a wait, so only ops are deleted, and only the result confirmed.
-            *_, best = (suspect, *shrink(suspect, self._attempt(suspect, run), arguments=False))
-            confirmed = run(best.case, self.patience)
-            yield confirmed if is_hang(confirmed) else suspect if is_confirmed else None
+            shrunk = run(smallest(suspect, attempt, only_deletes=True).case, self.patience)
+            if shrunk.is_hang:
+                yield shrunk
+            else:
+                yield suspect if is_confirmed else None
         elif is_confirmed or self._is_same(run(suspect.case, self.patience), suspect):
             yield suspect
-            yield from shrink(suspect, self._attempt(suspect, run))
+            yield from shrink(suspect, attempt)
         else:
             assert suspect.breach is not None
             # A kill that does not come back was someone else's, such as the kernel's.
             yield None if "SIGKILL" in suspect.breach.signature else _unreproduced(suspect)
 
-    def _shrunk(self, start: Outcome | None, run: Callable[[Case], Outcome]) -> Iterator[Outcome]:
-        """If one op less breaks another property, that symptom is nearer the cause."""
-        while start:
-            best = start
-            for best in shrink(start, self._attempt(start, run)):
-                yield best
-            shorter = map(run, without_one_op(best.case))
-            start = next(
-                (each for each in shorter if self._is_new(each) and not is_hang(each)), None
-            )
-            yield from [start] if start else []
-
     def _attempt(self, original: Outcome, run: Callable[[Case], Outcome]) -> Attempt:
         def attempt(case: Case) -> Outcome | None:
-            runnable = (
-                not self.profile.lacks(case)
-                if self.profile
-                else case.config == original.case.config
-            )
-            outcome = run(case) if runnable else None
-            return outcome if outcome and self._is_same(outcome, original) else None
+            if not self._can_run(case, original.case):
+                return None
+            outcome = run(case)
+            return outcome if self._is_same(outcome, original) else None
 
         return attempt
 
+    def _can_run(self, case: Case, original: Case) -> bool:
+        if self.profile is None:
+            return case.config == original.config
+        return not self.profile.lacks(case)
+
     def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
-        found, wanted = outcome.breach, original.breach
-        is_alike = bool(found and wanted and found.property == wanted.property)
-        return is_alike and self._is_new(outcome)
+        if outcome.breach is None or original.breach is None:
+            return False
+        return outcome.breach.property == original.breach.property and self._is_new(outcome)
 
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""

@@ -1,5 +1,6 @@
-"""Run a search in watched workers, and turn what they report into findings."""
+"""Run a search in watched processes, and turn what they report into findings."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import replace
@@ -14,22 +15,21 @@ from kvproof.harness.execution.single_case import outcome_of, run_isolated
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import save_finding
 from kvproof.harness.isolation.watchdog import Child, Death, watch
+from kvproof.harness.properties.judge import skipped
 from kvproof.harness.search.searcher import Search, Searcher, Suspect, Tally
-from kvproof.harness.search.triage import Triage, is_hang
+from kvproof.harness.search.triage import Evidence, Triage
 from kvproof.reference.target import Target
 
 SECONDS_DEFAULT = 20.0
 _SECONDS_AFTER_FINDING = 3.0
 _TRIAGES_PER_KIND = 3
 _RESTARTS_MAX = 20
-
-
-def with_budget(search: Search) -> Search:
-    has_budget = search.seconds or search.ops or search.depth
-    return search if has_budget else replace(search, seconds=SECONDS_DEFAULT)
+_RESTART_SECONDS_MIN = 0.1
 
 
 class Check:
+    """One run of `check`. With no budget it takes `SECONDS_DEFAULT`, or less after a finding."""
+
     def __init__(
         self,
         target: Target,
@@ -41,37 +41,42 @@ class Check:
     ) -> None:
         self._target = target
         self._subject = subject
-        self._search = with_budget(search)
-        self._ends_early = self._search != search
+        self._has_budget = bool(search.seconds or search.ops or search.depth)
+        self._search = search if self._has_budget else replace(search, seconds=SECONDS_DEFAULT)
         self._out = out
         self._known = partial(baseline.known, subject.name)
         self._observer = observer
         self._result = Result(subject.name, search.seed)
         self._profile: Profile | None = None
-        self._workers: dict[Child, Searcher] = {}
+        self._searchers: dict[Child, Searcher] = {}
         self._tallies: dict[Child, Tally] = {}
         self._triaged: Counter[tuple[str, str]] = Counter()
-        self._deadline = float("inf")
+        self._deadline = math.inf
 
     def run(self) -> Result:
-        search = self._search
+        """Search, and return the result. Ctrl-C ends it early, and keeps what was found."""
+        share = self._search
+        if share.ops:
+            share = replace(share, ops=(share.ops + share.jobs - 1) // share.jobs)
         try:
-            share = replace(search, ops=search.ops and -(-search.ops // search.jobs))
-            for job in range(search.jobs):
+            for job in range(share.jobs):
                 self._start(Searcher(self._target, share, job, known=self._known))
-            while any(child.is_running for child in self._workers) and not self._is_over():
-                for child, message in watch(list(self._workers)):
+            while any(child.is_running for child in self._searchers) and not self._is_over():
+                for child, message in watch(list(self._searchers)):
                     self._hear(child, message)
         except KeyboardInterrupt:
             self._result.doubts.append("the run was interrupted")
         finally:
-            for child in self._workers:
+            for child in self._searchers:
                 child.stop()
-        return self._conclude()
+        self._add_tallies()
+        self._add_what_was_missed()
+        return self._result
 
-    def _start(self, worker: Searcher) -> None:
-        child = Child(worker, self._search.patience)
-        self._workers[child], self._tallies[child] = worker, Tally()
+    def _start(self, searcher: Searcher) -> None:
+        child = Child(searcher, self._search.patience)
+        self._searchers[child] = searcher
+        self._tallies[child] = Tally()
 
     def _is_over(self) -> bool:
         return time.monotonic() >= self._deadline
@@ -84,99 +89,115 @@ class Check:
                 self._tallies[child] = message
                 self._show_progress()
             case Suspect() if not self._is_over():
-                if self._is_damage(message):
-                    child.stop()
-                    self._restart(child)
-                else:
-                    self._triage(message.outcome, message.seconds, died=False)
+                self._hear_suspect(child, message)
             case Death():
-                if known := self._known(outcome_of(message)):
-                    self._result.known[known] += 1
-                else:
-                    self._triage(outcome_of(message), self._tallies[child].seconds, died=True)
-                self._restart(child)
+                self._hear_death(child, message)
+
+    def _hear_suspect(self, child: Child, suspect: Suspect) -> None:
+        if self._is_damage(suspect):
+            child.stop()
+            self._restart(child)
+        else:
+            evidence = self._triage().watched(suspect.outcome)
+            self._follow(suspect.outcome, evidence, suspect.seconds)
+
+    def _hear_death(self, child: Child, death: Death) -> None:
+        outcome = outcome_of(death)
+        if known := self._known(outcome):
+            self._result.known[known] += 1
+        else:
+            self._follow(outcome, self._triage().after_death(death), self._tallies[child].seconds)
+        self._restart(child)
 
     def _is_damage(self, suspect: Suspect) -> bool:
         """Say whether only the process in which a guard cut a call short fails this case."""
-        if not suspect.follows_cut or is_hang(suspect.outcome):
+        if not suspect.follows_cut or suspect.outcome.is_hang:
             return False
         return not run_isolated(self._target, suspect.outcome.case, self._search.patience).breach
 
     def _restart(self, child: Child) -> None:
-        """Spend what is left of a dead worker's budget, unless its death is the run's finding."""
-        worker, tally = self._workers[child], self._tallies[child]
+        """Spend what is left of a dead searcher's budget, unless its death is the run's finding."""
+        searcher, tally = self._searchers[child], self._tallies[child]
         if self._result.findings:
             return
-        if worker.restarts >= _RESTARTS_MAX or worker.search.driver == "exhaustive":
+        if searcher.restarts >= _RESTARTS_MAX or searcher.search.driver == "exhaustive":
             self._result.doubts.append(
-                f"worker {worker.job} died {worker.restarts + 1} times, and was given up"
+                f"worker {searcher.job} died {searcher.restarts + 1} times, and was given up"
             )
             return
-        seconds, ops = worker.search.seconds, worker.search.ops
-        rest = replace(
-            worker.search,
-            seconds=seconds and max(seconds - tally.seconds, 0.1),
-            ops=ops and max(ops - tally.ops, 1),
-        )
-        self._start(replace(worker, search=rest, restarts=worker.restarts + 1))
+        rest = searcher.search
+        if rest.seconds:
+            rest = replace(rest, seconds=max(rest.seconds - tally.seconds, _RESTART_SECONDS_MIN))
+        if rest.ops:
+            rest = replace(rest, ops=max(rest.ops - tally.ops, 1))
+        self._start(replace(searcher, search=rest, restarts=searcher.restarts + 1))
 
-    def _triage(self, suspect: Outcome, seconds: float, died: bool) -> None:
+    def _triage(self) -> Triage:
+        return Triage(self._target, self._profile, self._search.patience, self._known)
+
+    def _follow(self, suspect: Outcome, evidence: Evidence, seconds: float) -> None:
+        """Run a triage if it may show something new, and report where it ends."""
         assert suspect.breach is not None
         kind = suspect.breach.kind()
         # A kind that keeps shrinking into one already reported is another symptom of that one.
         if self._is_reported(suspect.breach) or self._triaged[kind] >= _TRIAGES_PER_KIND:
             return
         self._observer.shrinking(suspect.breach)
-        triage = Triage(self._target, self._profile, self._search.patience, self._known)
-        best = None if suspect.breach.property == "terminates" else suspect
+        best = None if suspect.is_hang else suspect  # A hang counts only once it is confirmed.
         try:
-            for best in triage.watched(suspect, died):  # noqa: B007 - Ctrl-C keeps the best so far.
-                pass
-        finally:
-            self._triaged[kind] += best is not None
-            if best and best.breach and not self._is_reported(best.breach):
+            for better in evidence:
+                best = better
+        finally:  # Ctrl-C keeps the best so far.
+            if best and best.breach:
+                self._triaged[kind] += 1
                 self._report(Finding(self._subject, best.case, best.breach, best.notes, seconds))
 
     def _is_reported(self, breach: Breach) -> bool:
         return any(finding.breach.kind() == breach.kind() for finding in self._result.findings)
 
     def _report(self, finding: Finding) -> None:
+        if self._is_reported(finding.breach):
+            return
         self._result.findings.append(finding)
         save_finding(finding, self._out, self._search.seed, self._target.versions)
         self._observer.found(finding)
         if self._search.fail_fast:
             self._deadline = 0
-        elif self._ends_early:
+        elif not self._has_budget:
             self._deadline = time.monotonic() + _SECONDS_AFTER_FINDING
 
     def _show_progress(self) -> None:
         tallies, search = self._tallies.values(), self._search
         ops = sum(tally.ops for tally in tallies)
-        shares = [ops / search.ops] if search.ops else []
-        shares += (
-            [max(tally.seconds for tally in tallies) / search.seconds] if search.seconds else []
-        )
-        self._observer.progress(ops, max(shares, default=None))
+        fractions = []
+        if search.ops:
+            fractions.append(ops / search.ops)
+        if search.seconds:
+            fractions.append(max(tally.seconds for tally in tallies) / search.seconds)
+        self._observer.progress(ops, max(fractions, default=None))
 
-    def _conclude(self) -> Result:
+    def _add_tallies(self) -> None:
         result = self._result
-        seconds = Counter[int]()
+        seconds_by_job = [0.0] * self._search.jobs  # A job that restarted has several tallies.
         for child, tally in self._tallies.items():
             result.ops += tally.ops
             result.cases += tally.cases
             result.reached.update(tally.reached)
             result.bounds += tally.bounds
             result.known += tally.known
-            seconds[self._workers[child].job] += round(tally.seconds * 1000)
-        result.search_seconds = max(seconds.values(), default=0) / 1000
-        result.skipped = self._profile.skipped() if self._profile else []
+            seconds_by_job[self._searchers[child].job] += tally.seconds
+        result.search_seconds = max(seconds_by_job)
+
+    def _add_what_was_missed(self) -> None:
+        result, profile = self._result, self._profile
+        if profile:
+            result.skipped = skipped(profile)
         if left := sum(tally.scale_cases_left for tally in self._tallies.values()):
             result.skipped.append(f"{counted(left, 'scale case')} (the search ended first)")
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")
-        elif self._profile and (
-            unreached := [n for n in self._profile.must_reach() if not result.reached[n]]
-        ):
-            result.doubts.append(f"the search never reached: {', '.join(unreached)}")
-        return result
+        elif profile:
+            unreached = [name for name in profile.must_reach() if not result.reached[name]]
+            if unreached:
+                result.doubts.append(f"the search never reached: {', '.join(unreached)}")

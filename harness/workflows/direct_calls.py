@@ -3,21 +3,22 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from kvproof.harness.cases.case import SKIPPED, Contract, Outcome
-from kvproof.harness.cases.ops import Op, name_of
+from kvproof.harness.cases.ops import KINDS, name_of
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.execution.executor import Execution, Executor
 from kvproof.reference.target import Target, UsageError
 from kvproof.reference.vocabulary import Config, Prompt, Scope
 
-_OPS = {name_of(kind): kind for kind in get_args(Op)}
+_OPS: dict[str, Any] = {name_of(kind): kind for kind in KINDS}
 
 
 def _plain(value: object) -> object:
+    """Return an argument as a case file would hold it."""
     if isinstance(value, Scope):
         return value._asdict()
     if isinstance(value, Prompt):
@@ -34,9 +35,8 @@ def _plain(value: object) -> object:
 def _raise_breach(outcome: Outcome) -> None:
     __tracebackhide__ = True
     if breach := outcome.breach:
-        raise AssertionError(
-            "\n".join(map(printable, (f"{breach.property}: {breach.message}", *breach.stack)))
-        )
+        lines = [f"{breach.property}: {breach.message}", *breach.stack]
+        raise AssertionError("\n".join(map(printable, lines)))
 
 
 class Checked:

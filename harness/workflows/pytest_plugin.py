@@ -1,6 +1,7 @@
 """Options and a summary for `kvproof.testing`. A suite that does not use it loads only this."""
 
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ SEED = pytest.StashKey[int]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--kvproof-seed` and `--kvproof-out`."""
     group = parser.getgroup("kvproof")
     group.addoption(
         "--kvproof-seed",
@@ -24,7 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    seed = getattr(config, "workerinput", {}).get("kvproof_seed", config.getoption("kvproof_seed"))
+    """Settle the run's seed. One of xdist's workers takes its controller's."""
+    from_controller = getattr(config, "workerinput", {})
+    seed = from_controller.get("kvproof_seed", config.getoption("kvproof_seed"))
     if seed != "random" and not str(seed).isdecimal():
         raise pytest.UsageError(f"--kvproof-seed: {seed!r} is neither a whole number nor 'random'")
     config.stash[SEED] = secrets.randbelow(2**32) if seed == "random" else int(seed)
@@ -37,27 +41,30 @@ def pytest_configure_node(node: Any) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
+    """Show a random seed, so that the run can be repeated."""
     is_random = config.getoption("kvproof_seed") == "random"
     return f"kvproof: --kvproof-seed={config.stash[SEED]}" if is_random else None
 
 
+def _shortest_cases(reports: Iterable[Any]) -> dict[str, tuple[str, str]]:
+    """Return, for each kind of finding, the file name and the text of its shortest case."""
+    found = []
+    for report in reports:
+        found += [value for key, value in getattr(report, "user_properties", ()) if key == FINDING]
+    longest_first = sorted(found, key=lambda finding: len(finding[-1]), reverse=True)
+    return {kind: (name, text) for kind, name, text in longest_first}
+
+
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     """Name each bug once, and keep its case here even if a worker on another machine found it."""
-    reports = terminalreporter.stats.get("failed", ())
-    found = [
-        value
-        for report in reports
-        for key, value in getattr(report, "user_properties", ())
-        if key == FINDING
-    ]
-    if not found:
+    shortest = _shortest_cases(terminalreporter.stats.get("failed", ()))
+    if not shortest:
         return
     from kvproof.harness.cases.wording import printable
     from kvproof.harness.files.writing import write_atomically
     from kvproof.reference.target import UsageError
 
     terminalreporter.section(f"kvproof findings, with --kvproof-seed={config.stash[SEED]}")
-    shortest = {kind: (name, text) for kind, name, text in sorted(found, key=lambda f: -len(f[2]))}
     for kind, (name, text) in shortest.items():
         path = Path(config.getoption("kvproof_out"), Path(name).name)
         try:

@@ -17,52 +17,18 @@ from kvproof.harness.cases.wording import printable
 from kvproof.harness.execution import registry
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
-from kvproof.harness.files.baseline import read_baseline
+from kvproof.harness.execution.single_case import QUICK_SECONDS
+from kvproof.harness.files.baseline import Baseline, read_baseline
 from kvproof.harness.files.case_file import case_file_of, case_paths, read_case, save_finding
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
 from kvproof.harness.reports.text import finding_text
 from kvproof.harness.search.scale_cases import scale_cases
-from kvproof.harness.search.triage import QUICK_SECONDS, Triage
+from kvproof.harness.search.triage import Triage
 from kvproof.harness.workflows.pytest_plugin import FINDING, SEED
 from kvproof.harness.workflows.replay import replay
 from kvproof.reference.target import Target, UsageError
 
 PathName = str | os.PathLike[str]
-
-
-@cache
-def _load_by_name(name: str) -> tuple[Target, Subject]:
-    return registry.load_target(name)
-
-
-def _load(target: Target | str) -> tuple[Target, Subject]:
-    return _load_by_name(target) if isinstance(target, str) else (target, Subject(_name_of(target)))
-
-
-def _name_of(target: Target) -> str:
-    """Return the name that `--target` takes. The module that defines it finished loading first."""
-    for module_name, module in list(sys.modules.items()):
-        for name, value in list(getattr(module, "__dict__", {}).items()):
-            if value is target:
-                return f"{module_name}:{name}"
-    return "YOUR_MODULE:YOUR_TARGET"
-
-
-def _machine_outcomes(
-    executor: Executor, profile: Profile, examples: int | None, seed: str
-) -> Iterator[Outcome]:
-    from hypothesis import settings
-
-    from kvproof.harness.search.machines import run_machine
-
-    for contract in profile.contracts:
-        left = examples or settings().max_examples
-        while left > 0:  # A failure ends a machine's run, and a known one must not end the test.
-            outcomes = run_machine(
-                executor, profile, contract, settings(max_examples=left), f"{seed}/{left}"
-            )
-            left -= len(outcomes) or left
-            yield from outcomes
 
 
 def machine_tests(
@@ -83,45 +49,27 @@ def machine_tests(
     def test(run: int | str, request: pytest.FixtureRequest) -> None:
         __tracebackhide__ = True
         loaded, subject = _load(target)
-        known = read_baseline(Path(baseline) if baseline else None)
+        is_known = partial(_read_baseline(baseline).known, subject.name)
         executor = Executor(loaded)
-        profile = self_check(executor)
-        if not set(contracts or ()) <= set(profile.contracts):
-            raise UsageError(f"contracts={contracts}, but the target offers {profile.contracts}")
-        profile = replace(profile, contracts=tuple(contracts or profile.contracts))
-        seed = request.config.stash[SEED]
-        is_known = partial(known.known, subject.name)
-
+        profile = _narrowed(self_check(executor), contracts)
         if run == "scale":
-            if not (cases := scale_cases(profile)):
-                pytest.skip("only the tree and cache contracts have scale cases")
-            outcomes: Iterator[Outcome] = map(executor.run, cases)
+            outcomes = _scale_outcomes(executor, profile)
         else:
-            executor.guard.patience = QUICK_SECONDS
-            outcomes = _machine_outcomes(
-                executor, profile, examples, f"{seed}/{request.node.nodeid}"
-            )
+            seed = f"{request.config.stash[SEED]}/{request.node.nodeid}"
+            outcomes = _machine_outcomes(executor, profile, examples, seed)
+
+        triage = Triage(loaded, profile, PATIENCE_SECONDS, is_known)
         reached: Counter[str] = Counter()
         for outcome in outcomes:
             reached += outcome.reached
             if outcome.breach and not is_known(outcome):
-                *_, best = Triage(loaded, profile, PATIENCE_SECONDS, is_known).in_process(outcome)
+                *_, best = triage.in_process(outcome)
                 if best and best.breach:
                     _fail(request, Finding(subject, best.case, best.breach, best.notes), loaded)
         if not reached["hits"]:
             pytest.fail("inconclusive: no case reached a hit; raise `examples`", pytrace=False)
 
     return test
-
-
-def _fail(request: pytest.FixtureRequest, finding: Finding, target: Target) -> None:
-    seed = request.config.stash[SEED]
-    save_finding(finding, Path(request.config.getoption("kvproof_out")), seed, target.versions)
-    if finding.path:
-        kind = f"{finding.subject.name}: {finding.breach.property}, {finding.breach.signature}"
-        text = case_file_of(finding, seed, target.versions).text()
-        request.node.user_properties.append((FINDING, [kind, finding.path.name, text]))
-    pytest.fail(finding_text(finding), pytrace=False)
 
 
 def regression_tests(
@@ -133,13 +81,84 @@ def regression_tests(
 
     @pytest.mark.parametrize("path", paths, ids=[os.path.relpath(path, root) for path in paths])
     def test(path: Path) -> None:
-        known = read_baseline(Path(baseline) if baseline else None)
+        known = _read_baseline(baseline)
         result = replay(read_case(path), path, *_load(target), known, PATIENCE_SECONDS)
         if result.findings:
             pytest.fail(finding_text(result.findings[0]), pytrace=False)
         if result.doubts:
             pytest.fail(printable(f"inconclusive: {result.doubts[0]}"), pytrace=False)
-        for entry in result.known:
+        if result.known:
+            (entry,) = result.known
             pytest.xfail(printable(entry.reason))
 
     return test
+
+
+def _read_baseline(path: PathName | None) -> Baseline:
+    return read_baseline(Path(path) if path else None)
+
+
+def _load(target: Target | str) -> tuple[Target, Subject]:
+    if isinstance(target, str):
+        return _load_by_name(target)
+    return target, Subject(_name_of(target))
+
+
+@cache
+def _load_by_name(name: str) -> tuple[Target, Subject]:
+    return registry.load_target(name)
+
+
+def _name_of(target: Target) -> str:
+    """Return the name that `--target` takes. The module that defines it finished loading first."""
+    for module_name, module in list(sys.modules.items()):
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is target:
+                return f"{module_name}:{name}"
+    return "YOUR_MODULE:YOUR_TARGET"
+
+
+def _narrowed(profile: Profile, contracts: Sequence[Contract] | None) -> Profile:
+    if not contracts:
+        return profile
+    if not set(contracts) <= set(profile.contracts):
+        raise UsageError(f"contracts={contracts}, but the target offers {profile.contracts}")
+    return replace(profile, contracts=tuple(contracts))
+
+
+def _scale_outcomes(executor: Executor, profile: Profile) -> Iterator[Outcome]:
+    cases = scale_cases(profile)
+    if not cases:
+        pytest.skip("only the tree and cache contracts have scale cases")
+    return map(executor.run, cases)
+
+
+def _machine_outcomes(
+    executor: Executor, profile: Profile, examples: int | None, seed: str
+) -> Iterator[Outcome]:
+    # An exported test imports this module too, and must run without Hypothesis.
+    from hypothesis import settings
+
+    from kvproof.harness.search.machines import run_machine
+
+    executor.guard.patience = QUICK_SECONDS
+    for contract in profile.contracts:
+        left = examples or settings().max_examples
+        while left > 0:  # A failure ends a machine's run, and a known one must not end the test.
+            outcomes = run_machine(
+                executor, profile, contract, settings(max_examples=left), f"{seed}/{left}"
+            )
+            if not outcomes:
+                break
+            left -= len(outcomes)
+            yield from outcomes
+
+
+def _fail(request: pytest.FixtureRequest, finding: Finding, target: Target) -> None:
+    seed = request.config.stash[SEED]
+    save_finding(finding, Path(request.config.getoption("kvproof_out")), seed, target.versions)
+    if finding.path:  # The case travels with the report, in case this is a remote worker.
+        kind = f"{finding.subject.name}: {finding.breach.property}, {finding.breach.signature}"
+        text = case_file_of(finding, seed, target.versions).text()
+        request.node.user_properties.append((FINDING, [kind, finding.path.name, text]))
+    pytest.fail(finding_text(finding), pytrace=False)

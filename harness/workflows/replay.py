@@ -3,16 +3,21 @@
 import time
 from pathlib import Path
 
-from kvproof.harness.cases.case import SKIPPED, Outcome
+from kvproof.harness.cases.case import SKIPPED, Case, Outcome
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Finding, Result, Subject
 from kvproof.harness.execution.adapter_check import watched_self_check
-from kvproof.harness.execution.single_case import outcome_of, run_guarded, run_isolated
+from kvproof.harness.execution.single_case import (
+    QUICK_SECONDS,
+    outcome_of,
+    run_guarded,
+    run_patiently,
+)
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.harness.search.triage import CONFIRMING_FACTOR, QUICK_SECONDS, is_hang
+from kvproof.harness.properties.judge import skipped
 from kvproof.reference.target import Target
 
 
@@ -24,59 +29,38 @@ def replay(
     baseline: Baseline,
     patience: float,
 ) -> Result:
+    """Return a case's result. It is inconclusive if the case did not really run on this target."""
     case = saved.case()
     result = Result(subject.name, saved.seed)
     started = time.monotonic()
-
-    def work(journal: Journal, send: Send) -> None:
-        profile = watched_self_check(target, journal, patience)
-        send(profile)
-        if not profile.lacks(case):
-            send(run_guarded(target, case, min(QUICK_SECONDS, patience), journal=journal))
-
-    outcome = None
-    for message in messages_from(work, patience):
-        if isinstance(message, Profile):
-            result.skipped = message.skipped()
-            if lacking := message.lacks(case):
-                result.doubts.append(f"{path} needs what the target lacks: {', '.join(lacking)}")
-        else:
-            outcome = outcome_of(message) if isinstance(message, Death) else message
-    if not isinstance(outcome, Outcome):
+    profile, outcome = _run_watched(target, case, patience)
+    if profile:
+        result.skipped = skipped(profile)
+        if lacking := profile.lacks(case):
+            result.doubts.append(f"{path} needs what the target lacks: {', '.join(lacking)}")
+    if outcome is None:
         return result
-    if is_hang(outcome):
-        outcome = run_isolated(target, case, patience, CONFIRMING_FACTOR)
+    if outcome.is_hang:
+        outcome = run_patiently(target, case, patience)
 
     result.ops, result.cases, result.reached = outcome.executed, 1, outcome.reached
-    result.search_seconds = time.monotonic() - started
-    failed_at = saved.finding.op_index if saved.finding else None
+    seconds = result.search_seconds = time.monotonic() - started
     if outcome.breach is None:
-        if outcome.undeclared:
-            rules = ", ".join(f"{rule}=True" for rule in outcome.undeclared)
-            result.doubts.append(f"{path} needs what the target lacks: Rules({rules})")
-        elif failed_at is not None and outcome.notes[failed_at] == SKIPPED:
-            result.doubts.append(
-                f"{path}: step {failed_at + 1}, which failed when it was saved, was skipped"
-            )
-        elif case.ops and not outcome.executed:
-            result.doubts.append(f"{path}: every step was skipped")
+        if doubt := _why_no_pass(saved, path, outcome):
+            result.doubts.append(doubt)
     elif known := baseline.known(subject.name, outcome):
         result.known[known] += 1
     else:
-        result.findings.append(
-            Finding(
-                subject, outcome.case, outcome.breach, outcome.notes, result.search_seconds, path
-            )
-        )
+        finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)
+        result.findings.append(finding)
     return result
 
 
 def combined(results: list[Result]) -> Result:
+    """Add up the results of several cases."""
+    targets = dict.fromkeys(result.target for result in results)
     seeds = {result.seed for result in results}
-    total = Result(
-        ", ".join(dict.fromkeys(r.target for r in results)),
-        seeds.pop() if len(seeds) == 1 else None,
-    )
+    total = Result(", ".join(targets), seed=seeds.pop() if len(seeds) == 1 else None)
     for result in results:
         total.ops += result.ops
         total.cases += result.cases
@@ -87,3 +71,39 @@ def combined(results: list[Result]) -> Result:
         total.known += result.known
         total.doubts += result.doubts
     return total
+
+
+def _run_watched(
+    target: Target, case: Case, patience: float
+) -> tuple[Profile | None, Outcome | None]:
+    """There is no profile if the target dies first, and no outcome if it cannot run the case."""
+
+    def work(journal: Journal, send: Send) -> None:
+        profile = watched_self_check(target, journal, patience)
+        send(profile)
+        if not profile.lacks(case):
+            send(run_guarded(target, case, min(QUICK_SECONDS, patience), journal=journal))
+
+    profile, outcome = None, None
+    for message in messages_from(work, patience):
+        match message:
+            case Profile():
+                profile = message
+            case Outcome():
+                outcome = message
+            case Death():
+                outcome = outcome_of(message)
+    return profile, outcome
+
+
+def _why_no_pass(saved: CaseFile, path: Path, outcome: Outcome) -> str | None:
+    """Say why a case that broke nothing still shows nothing, if that is so."""
+    if outcome.undeclared:
+        rules = ", ".join(f"{rule}=True" for rule in outcome.undeclared)
+        return f"{path} needs what the target lacks: Rules({rules})"
+    failed_at = saved.finding.op_index if saved.finding else None
+    if failed_at is not None and outcome.notes[failed_at] == SKIPPED:
+        return f"{path}: step {failed_at + 1}, which failed when it was saved, was skipped"
+    if saved.ops and not outcome.executed:
+        return f"{path}: every step was skipped"
+    return None

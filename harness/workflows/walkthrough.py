@@ -1,130 +1,56 @@
-"""What can be seen of a target after each op, as plain data for the report to draw."""
+"""Run a case again an op at a time, and keep a view of the target after each."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from kvproof.harness.cases.violation import Violation
-from kvproof.harness.cases.wording import describe_scope, describe_symbols
-from kvproof.harness.execution.cache_run import CacheRun
-from kvproof.harness.execution.executor import Run
-from kvproof.harness.execution.scheduler_run import SchedulerRun
-from kvproof.harness.execution.tree_run import TreeRun
-from kvproof.harness.properties.fingerprints import Meaning
-from kvproof.harness.properties.kv import Reader
-from kvproof.harness.reports.view import BlockView, RequestView, View
-from kvproof.reference.lifecycle import block_state
-from kvproof.reference.tree import blocks_of
-from kvproof.reference.vocabulary import Snapshot
-
-BLOCKS_MAX = 96
-NODES_MAX = 120
-POSITIONS_MAX = 64
+from kvproof.harness.cases.case import Case, Outcome
+from kvproof.harness.execution.adapter_check import watched_self_check
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.single_case import run_patiently
+from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
+from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.watchdog import Send, messages_from
+from kvproof.harness.reports.view import View
+from kvproof.harness.workflows.viewer import view_of
+from kvproof.reference.target import Target
 
 
-def view_of(run: Run, shared_pool: bool) -> View:
-    """A target that has just failed may not answer. Then the view shows what there is."""
-    view = View()
-    with contextlib.suppress(Violation):
-        if isinstance(run, TreeRun):
-            _add_tree(view, run.snapshot())
-        else:
-            _CacheViewer(run, shared_pool).fill(view)
-    return view
+@dataclass(frozen=True)
+class Walkthrough:
+    """A case's outcome, with a view for each op and for each step of a breach's ending."""
+
+    outcome: Outcome
+    views: list[View]
 
 
-def _add_tree(view: View, snapshot: Snapshot) -> None:
-    stack = [(0, describe_scope(scope), below) for scope, below in reversed(snapshot.items())]
-    while stack and len(view.tree) < NODES_MAX:
-        depth, label, below = stack.pop()
-        view.tree.append((depth, label))
-        stack += [
-            (depth + 1, describe_symbols(block), more) for block, more in reversed(below.items())
-        ]
-    view.is_cut |= bool(stack)
+def what_it_lacks(target: Target, case: Case) -> list[str]:
+    """Name what the case needs and the target does not offer. A target that dies lacks nothing."""
+
+    def work(journal: Journal, send: Send) -> None:
+        send(watched_self_check(target, journal, PATIENCE_SECONDS).lacks(case))
+
+    (answer,) = messages_from(work, PATIENCE_SECONDS)
+    return answer if isinstance(answer, list) else []
 
 
-def _readers(run: CacheRun | SchedulerRun) -> Iterator[Reader]:
-    if isinstance(run, SchedulerRun):
-        yield from (job.reader for job in run.live.values() if job.reader)
-        return
-    for request in run.live.values():
-        if not request.suspended:
-            run.stepper.locate(request)
-            yield request
+def walk_through(target: Target, case: Case) -> Walkthrough:
+    """Run the case once for its outcome, and once more to look, since looking makes calls."""
+    outcome = run_patiently(target, case, PATIENCE_SECONDS)
+    breach = outcome.breach
+    ops = (*outcome.case.ops, *(breach.ending if breach else ()))
+    is_fatal = breach is not None and breach.property in ("terminates", "no-crash")
+    safe_ops = ops[:-1] if is_fatal else ops
 
-
-def _token(meaning: Meaning | None) -> str:
-    return describe_symbols(meaning.symbols[-1:])[1:-1] if meaning else ""
-
-
-class _CacheViewer:
-    def __init__(self, run: CacheRun | SchedulerRun, shared_pool: bool) -> None:
-        self._run = run
-        self._shared_pool = shared_pool
-        self._model = run.model if isinstance(run, SchedulerRun) else run.stepper.model
-        self._users: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
-        self._written: Snapshot = {}
-
-    def fill(self, view: View) -> None:
-        config, calls = self._run.config, self._run.calls
-        for reader in _readers(self._run):
-            self._add_request(view, reader)
-        has_links = "links" in calls.has and [group.kind for group in config.groups] == ["full"]
-        links = {link.block: link.state for link in calls.listing("links")} if has_links else {}
-        capacities = [sum(config.capacities)] if self._shared_pool else config.capacities
-        for pool, capacity in enumerate(capacities):
-            blocks = [self._block(pool, n, links.get(n)) for n in range(min(capacity, BLOCKS_MAX))]
-            # Some engines keep block 0 back, so that their last is numbered `capacity`.
-            if (
-                "tensors" not in calls.has
-                and (last := self._block(pool, capacity, None)).state != "unwritten"
-            ):
-                blocks.append(last)
-            view.pools["Pool" if len(capacities) == 1 else f"Pool of group {pool}"] = blocks
-            view.is_cut |= capacity > BLOCKS_MAX
-        if "snapshot" not in calls.has:
-            view.tree_title = "Prefixes with KV in the pool"
-        _add_tree(view, calls.call("snapshot") if "snapshot" in calls.has else self._written)
-
-    def _width(self, group: int) -> int:
-        config = self._run.config
-        return (
-            1
-            if config.groups[group].kind == "state" and not self._shared_pool
-            else config.block_size
-        )
-
-    def _add_request(self, view: View, reader: Reader) -> None:
-        tokens = [
-            _token(self._model.fingerprints.meaning(p)) for p in reader.prefixes[:POSITIONS_MAX]
-        ]
-        view.is_cut |= reader.end > POSITIONS_MAX
-        for group, slots in enumerate(reader.slots):
-            view.requests.append(
-                RequestView(reader.name, group, list(zip(tokens, slots, strict=False)))
+    def work(journal: Journal, send: Send) -> None:
+        with Guard(pulse=journal.pulse) as guard:
+            execution = Executor(target, guard, journal).start(
+                outcome.case.contract, outcome.case.config
             )
-            for block in {slot // self._width(group) for slot in slots if slot >= 0}:
-                self._users[0 if self._shared_pool else group, block].append(reader.name)
+            for op in safe_ops:
+                execution.apply(op)
+                if execution.run:
+                    send(view_of(execution.run))
 
-    def _block(self, pool: int, number: int, link_state: str | None) -> BlockView:
-        slots = list(range(number * self._width(pool), (number + 1) * self._width(pool)))
-        meanings = [
-            self._model.fingerprints.meaning(v) for v in self._model.memory.read(pool, slots)
-        ]
-        if (last := meanings[-1]) and not last.group:
-            branches = self._written.setdefault(last.scope, {})
-            for content in blocks_of(last.symbols, self._run.config.block_size):
-                branches = branches.setdefault(content, {})
-        readers = self._users[pool, number]
-        if link_state:
-            state = block_state(True, len(readers)) if link_state == "tree" else link_state
-        elif readers:
-            state = "shared" if len(readers) > 1 else "held"
-        else:
-            state = "unread" if any(meanings) else "unwritten"
-        cells = [
-            (n, _token(m), m.describe() if m else "never written")
-            for n, m in zip(slots, meanings, strict=True)
-        ]
-        return BlockView(number, state, readers, cells)
+    views = [view for view in messages_from(work, PATIENCE_SECONDS) if isinstance(view, View)]
+    # An op that hangs or crashes keeps the view from before it.
+    last_view = views[-1] if views else View()
+    return Walkthrough(outcome, views + [last_view] * (len(ops) - len(views)))

@@ -13,9 +13,9 @@ import pytest
 
 from kvproof import Rules
 from kvproof.harness.cases.ops import Op, name_of
+from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.cli.arguments import build_parser
-from kvproof.harness.execution.door import methods_of
 from kvproof.reference.contracts import CAPABILITIES
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import kvproof
 import kvproof.testing
+from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cli.arguments import build_parser
-from kvproof.harness.execution.door import methods_of
 from kvproof.reference.contracts import CAPABILITIES
 
 NEED_TORCH = ["KVCache", "Layout", "PagedModel"]

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from kvproof.harness.cases.violation import Violation
 from kvproof.harness.files.case_file import read_case
-from kvproof.harness.isolation.guard import Guard
+from kvproof.harness.isolation.guard import CallError, Guard
 
 ADAPTERS = Path(__file__).parents[2] / "adapters" / "misbehaving.py"
 
@@ -134,7 +133,7 @@ def test_fuel_is_deterministic_and_the_tracer_comes_back():
 
     logs, tracer, limit = ([], []), sys.gettrace(), sys.getrecursionlimit()
     for log in logs:
-        with pytest.raises(Violation, match="5,000 lines"), Guard(fuel=5000) as guard:
+        with pytest.raises(CallError, match="5,000 lines"), Guard(fuel=5000) as guard:
             guard.call("count", count, log)
     assert len(logs[0]) == len(logs[1]) > 1000
     assert (sys.gettrace(), sys.getrecursionlimit()) == (tracer, limit)

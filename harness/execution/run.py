@@ -1,0 +1,110 @@
+"""What a run is under any contract: a table of actions, a door to call and a judge to tell."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from kvproof.harness.cases.case import SKIPPED, Contract
+from kvproof.harness.cases.ops import Kind, Op
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.door import Door
+from kvproof.harness.isolation.guard import Guard
+from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.judge import Judge
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
+
+R = TypeVar("R", bound="Run")
+
+REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Action(Generic[R]):
+    """What one kind of op does, and when it may. Both running and drawing go by this."""
+
+    apply: Callable[[R, Any], str]
+    """Makes the calls and returns a note, which is `SKIPPED` if the op's arguments do not fit."""
+
+    enabled: Callable[[R], bool] | None = None
+    """Says whether the run is in a state for it. By default it always is."""
+
+    requests: Callable[[R], Collection[str]] | None = None
+    """For an op on an existing request, returns those that it may name."""
+
+    rule: Callable[[R, str | None], str | None] | None = None
+    """Names the rule that a target must declare to be sent it now, for this request, if any."""
+
+
+class Run(ABC):
+    """One instance of a target, and the harness's side of its contract."""
+
+    contract: ClassVar[Contract]
+    actions: ClassVar[Mapping[Kind, Action[Any]]]
+
+    def __init__(
+        self, factory: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
+    ) -> None:
+        self.config = config
+        self.rules = rules
+        self.setting = Setting(config, rules)
+        self.reached = self.setting.reached
+        self.history: list[PromptData] = []  # For later prompts to be drawn from.
+        self.undeclared: set[str] = set()  # Rules for lack of which an op was skipped.
+        self.is_over = False
+        self._judge = Judge(self.contract, self.setting)
+        self._tell = self._judge.hear
+        self.door = Door(factory, config, rules, guard, self._tell)
+
+    def apply(self, op: Op) -> str:
+        """Run an op if its precondition holds, and return a note of what it gave."""
+        action = self.actions.get(type(op))
+        if action is None or not self._is_in_state_for(action):
+            return SKIPPED
+        if action.requests and op.subject() not in action.requests(self):
+            return SKIPPED
+        if action.rule and (rule := self._missing_rule(action, op.subject())):
+            self.undeclared.add(rule)
+            return SKIPPED
+        note = action.apply(self, op)
+        if note != SKIPPED and not self.is_over:
+            self._observe(op, note)
+        return note
+
+    def is_enabled(self, kind: Kind) -> bool:
+        """Say whether some op of this kind could run now."""
+        action = self.actions[kind]
+        if not self._is_in_state_for(action):
+            return False
+        if action.requests:
+            return bool(self.candidates(kind))
+        return self._missing_rule(action, None) is None
+
+    def candidates(self, kind: Kind) -> list[str]:
+        """Return the requests that an op of this kind could name now."""
+        action = self.actions[kind]
+        assert action.requests is not None
+        names = action.requests(self)
+        if action.rule is None:
+            return list(names)
+        return [name for name in names if self._missing_rule(action, name) is None]
+
+    def state(self) -> object | None:
+        """Return a value that equivalent states share, or None if too little can be seen."""
+        return None
+
+    @abstractmethod
+    def finish(self, doing: Callable[[Op], None]) -> None:
+        """Do what ends every case. `doing` is told of each part as the op that it amounts to."""
+
+    @abstractmethod
+    def _observe(self, op: Op, note: str) -> None:
+        """Ask the target what it shows after an op, and tell the judge."""
+
+    def _is_in_state_for(self, action: Action[Any]) -> bool:
+        return not self.is_over and (action.enabled is None or action.enabled(self))
+
+    def _missing_rule(self, action: Action[Any], request: str | None) -> str | None:
+        rule = action.rule(self, request) if action.rule else None
+        return rule if rule and not getattr(self.rules, rule) else None

@@ -1,0 +1,60 @@
+"""The form that every check takes. A property is kept by one or more checks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, TypeVar
+
+from kvproof.harness.properties.fingerprints import Fingerprints
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
+
+Listener = Callable[[Any, Any], None]
+L = TypeVar("L", bound=Listener)
+
+
+class Setting:
+    """What is known of one case before its first fact, and the tables that its run shares."""
+
+    def __init__(self, config: Config, rules: Rules) -> None:
+        self.config = config
+        self.rules = rules
+        self.fingerprints = Fingerprints(len(config.groups))
+        self.reached: Counter[str] = Counter()
+
+
+def hears(*kinds: type) -> Callable[[L], L]:
+    """Mark a check's method as the one to call with each fact of these kinds."""
+
+    def mark(method: L) -> L:
+        vars(method)["heard"] = kinds
+        return method
+
+    return mark
+
+
+class Check:
+    """Follows the facts of one case, and raises `Violation` at the first that it cannot accept."""
+
+    name: ClassVar[str]
+    """The property that it keeps."""
+
+    needs: ClassVar[tuple[type, ...]]
+    """It applies only to a run that tells all of these facts."""
+
+    title: ClassVar[str | None] = None
+    """If set, `skipped` lists it by this name when a cache lacks a capability that it needs."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+
+    @classmethod
+    def listeners(cls) -> Iterator[tuple[type, Listener]]:
+        """Yield each kind of fact that it hears, with the method that hears it."""
+        for method in vars(cls).values():
+            for kind in getattr(method, "heard", ()):
+                yield kind, method
+
+    @staticmethod
+    def waiver(rules: Rules) -> str | None:
+        """Say why a target with these rules owes nothing here, if that is so."""
+        return None
