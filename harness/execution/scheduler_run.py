@@ -72,7 +72,7 @@ class SchedulerRun(Run):
         doing(ops.Clear())
         preempt = False
         if not self.door.call("clear", preempt):
-            self._tell(facts.ClearRefused(is_idle=True))
+            self._tell(facts.LastClearRefused())
         self.reached = reached_by_ops  # What every case does by rote says nothing of the search.
 
     def readers(self) -> list[Reader]:

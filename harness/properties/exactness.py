@@ -165,7 +165,7 @@ class IdleCacheClears(Check):
     """Only a busy cache refuses a clear."""
 
     name = _PROPERTY
-    needs = (facts.Admitted, facts.ClearRefused)
+    needs = (facts.ClearRefused,)
 
     @hears(facts.ClearRefused)
     def _refused(self, fact: facts.ClearRefused) -> None:

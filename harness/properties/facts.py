@@ -237,6 +237,10 @@ class Turned(Struct, frozen=True):
     is_idle: bool
 
 
+class LastClearRefused(Struct, frozen=True):
+    """The clear that ends a case returned False, when every request had ended."""
+
+
 # A trace, whose requests are too long to be followed position by position.
 
 
@@ -334,7 +338,7 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     "scheduler": _FAILURES
     | {Located, Launched, Read, Loaded}
     | {Submitted, Scheduled, Preempted, Sampled, Aborted, Ended, Draining, Turned}
-    | {ClearRefused, CountersSeen},
+    | {LastClearRefused, CountersSeen},
     "trace": _FAILURES | {Located, TraceRefused, TraceLocated, TraceRead, CountersSeen},
 }
 """The facts that each kind of run tells. They decide which checks apply to it."""

@@ -141,10 +141,9 @@ class IdleSchedulerClears(Check):
     """A scheduler that refuses a clear when all has ended still holds something."""
 
     name = "no-leak"
-    needs = (facts.Submitted, facts.ClearRefused)
+    needs = (facts.LastClearRefused,)
 
-    @hears(facts.ClearRefused)
-    def _refused(self, fact: facts.ClearRefused) -> None:
-        if fact.is_idle:
-            message = "clear refuses, but every request has ended"
-            raise Violation(self.name, "an idle scheduler refuses clear", message)
+    @hears(facts.LastClearRefused)
+    def _refused(self, fact: facts.LastClearRefused) -> None:
+        message = "clear refuses, but every request has ended"
+        raise Violation(self.name, "an idle scheduler refuses clear", message)

@@ -71,6 +71,7 @@ def test_a_finding_with_its_case_and_no_process_left(start, cli, name, property,
     (finding,) = json.loads(process.communicate(timeout=300)[0])["findings"]
     assert (process.returncode, finding["property"], finding["length"]) == (1, property, 2)
     assert place in " ".join([finding["message"], *finding["stack"]])
+    assert not [frame for frame in finding["stack"] if "guard.py" in frame or "door.py" in frame]
     assert survivors(process) == []
     assert cli("replay", finding["case"], "--target", target, "--patience", "1").returncode == 1
     assert cli("replay", finding["case"], "--target", "spec").returncode == 0

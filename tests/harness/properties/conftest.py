@@ -1,0 +1,47 @@
+"""Written histories: lists of facts that go straight to the judge, with no target."""
+
+import pytest
+
+from kvproof import Config, Group, Prompt, Rules
+from kvproof.harness.cases.violation import Violation
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.judge import Judge
+from kvproof.harness.properties.requests import Reader
+
+
+class History:
+    """By default: a cache of four blocks of two tokens, with full attention and no rules."""
+
+    def __init__(self, source="cache", config=None, groups=None, **rules):
+        config = config or Config(2, 4, groups or (Group(),))
+        self.setting = Setting(config, Rules(**rules))
+        self._judge = Judge(source, self.setting)
+
+    def reader(self, name, tokens, *slots, start=0, end=None, drafts=0, **prompt):
+        """Describe a request, with a list of slots for each group, or else slots of its own."""
+        prompt = Prompt(tokens, **prompt)
+        prefixes = self.setting.fingerprints.of(prompt.scope, prompt.symbols())
+        slots = slots or [list(range(len(tokens)))] * len(self.setting.config.groups)
+        return Reader(name, prefixes, start, len(tokens) if end is None else end, drafts, slots)
+
+    def served(self, reader):
+        """Return the facts of a request that is admitted and has its first step."""
+        step = facts.Launched([reader]), facts.Finished(reader), facts.Committed(reader)
+        return (facts.Admitted(reader), *step)
+
+    def verdict(self, *history):
+        """Return `property: signature`, or None. All but the last fact must be accepted."""
+        for fact in history[:-1]:
+            self._judge.hear(fact)
+        try:
+            self._judge.hear(history[-1])
+        except Violation as violation:
+            self.violation = violation
+            return f"{violation.property}: {violation.signature}"
+        return None
+
+
+@pytest.fixture
+def history():
+    return History
