@@ -53,6 +53,7 @@ class Reuses(Check):
 
     @staticmethod
     def waiver(rules: Rules) -> str | None:
+        """A cache that evicts while empty blocks remain owes no hit."""
         return "the rules say that it evicts early" if rules.evicts_early else None
 
     @hears(facts.Admitted)

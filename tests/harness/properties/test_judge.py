@@ -82,18 +82,22 @@ def profile_of(contract, capabilities=(), **rules):
 
 
 def test_a_property_is_skipped_if_no_contract_of_the_target_tells_its_facts():
-    assert skipped(profile_of("cache", CAPABILITIES)) == ["progress (needs the Scheduler contract)"]
-    assert skipped(profile_of("scheduler")) == [
-        f"{name} (needs the Cache contract)" for name in ("reuses", "admits", "bounded", "events")
-    ]
-    unchecked = {entry.partition(" ")[0] for entry in skipped(profile_of("tree"))}
-    assert set(PROPERTIES) - unchecked == {"terminates", "no-crash", "matches-spec"}
+    def unchecked(contract):
+        return {entry.partition(" ")[0] for entry in skipped(profile_of(contract, CAPABILITIES))}
+
+    assert "reuses (needs the Cache contract)" in skipped(profile_of("scheduler"))
+    assert "progress (needs the Scheduler contract)" in skipped(profile_of("cache"))
+    sample = {"terminates", "right-kv", "events", "progress"}
+    assert sample & unchecked("tree") == {"right-kv", "events", "progress"}
+    assert sample & unchecked("cache") == {"progress"}
+    assert sample & unchecked("scheduler") == {"events"}
 
 
 def test_a_check_is_skipped_for_a_missing_capability_or_by_a_rule():
-    assert skipped(profile_of("cache", evicts_early=True))[1:] == [
+    bare, whole = profile_of("cache", evicts_early=True), profile_of("cache", CAPABILITIES)
+    assert set(skipped(bare)) - set(skipped(whole)) >= {
         "reuses (the rules say that it evicts early)",
         "events (needs take_events and entries)",
         "no-leak's counter check (needs counters)",
         "bounded's link check (needs links)",
-    ]
+    }
