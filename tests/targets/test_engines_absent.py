@@ -4,15 +4,17 @@ import pytest
 
 from kvproof.reference.target import UsageError
 from kvproof.targets.engines import releases
+from kvproof.targets.install import SGLANG, VLLM
 from kvproof.testing import load_target
 
-ENGINES = [("vllm", "0.35.0"), ("vllm-scheduler", "0.35.0"), ("sglang", "1.0.1")]
+ENGINES = {"vllm": VLLM, "vllm-scheduler": VLLM, "sglang": SGLANG}
 
 
-@pytest.mark.parametrize(("name", "tested"), ENGINES)
-def test_a_missing_engine_says_what_to_install(monkeypatch, name, tested):
+@pytest.mark.parametrize("name", ENGINES)
+def test_a_missing_engine_says_what_to_install(monkeypatch, name):
+    newest = ENGINES[name].releases[0].version
     monkeypatch.setattr(releases, "find_spec", lambda module: None)
-    with pytest.raises(UsageError, match=rf"not installed.*targets\.install \w+=={tested}"):
+    with pytest.raises(UsageError, match=rf"not installed.*targets\.install \w+=={newest}"):
         load_target(name)
 
 
@@ -24,4 +26,5 @@ def test_a_moved_interface_names_the_tested_versions(cli, tmp_path):
     done = cli("check", "vllm")
     assert done.returncode == 2
     assert "Its interface may have moved" in done.stderr
-    assert "tested with vLLM 0.35.0 and 0.16.0" in done.stderr
+    versions = " and ".join(release.version for release in VLLM.releases)
+    assert f"tested with vLLM {versions}" in done.stderr

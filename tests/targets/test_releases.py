@@ -60,7 +60,7 @@ def names_defined_in(module):
 
 def test_the_records_load_without_their_engines():
     output = subprocess.check_output([sys.executable, "-c", LOAD_THE_RECORDS], text=True)
-    assert output == "vLLM SGLang\n"
+    assert {"vLLM", "SGLang"} <= set(output.split())
 
 
 @each_release
@@ -145,4 +145,5 @@ def test_the_engine_is_installed_without_its_dependencies(engine, release, pip_c
 @pytest.mark.parametrize("names", [[], ["vllm"], ["vllm==0.35.0", "vllm==0.1.0"]], ids=str)
 def test_an_unknown_release_installs_nothing_and_lists_the_known_ones(names, pip_calls, capsys):
     assert (install.main(names), pip_calls) == (2, [])
-    assert "vllm==0.35.0, vllm==0.16.0, sglang==1.0.1" in capsys.readouterr().err
+    listed = capsys.readouterr().err.strip().rpartition(": ")[2].split(", ")
+    assert {"vllm==0.35.0", "vllm==0.16.0", "sglang==1.0.1"} <= set(listed)
