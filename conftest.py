@@ -17,7 +17,7 @@ from kvproof.harness.execution.registry import load_target
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
 from kvproof.harness.search.searcher import Search
-from kvproof.harness.workflows.check import Check
+from kvproof.harness.workflows.check import CheckJob
 from kvproof.harness.workflows.replay import replay
 
 pytest_plugins = ["pytester"]
@@ -75,7 +75,7 @@ def search(tmp_path):
     """Check a target, by name or as an object, in workers that inherit the test's patches."""
 
     def run(target, seed=1, baseline=None, **options):
-        return Check(
+        return CheckJob(
             *_loaded(target),
             Search(seed, **options),
             tmp_path / "cases",

@@ -21,7 +21,7 @@ from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.isolation.guard import CONSTRUCTOR, Guard
 from kvproof.harness.search.searcher import Search
 from kvproof.harness.search.swarm import swarm
-from kvproof.harness.workflows.check import SECONDS_DEFAULT, Check
+from kvproof.harness.workflows.check import SECONDS_DEFAULT, CheckJob
 from kvproof.targets.planted import BUGS
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _ONLY_FOR_CHECKS = {"audit", "counters", "entries", "links", "snapshot"}
 
 def check(target: str, search: Search) -> Result:
     with tempfile.TemporaryDirectory() as out:
-        return Check(*load_target(target), search, Path(out), Baseline(), Observer()).run()
+        return CheckJob(*load_target(target), search, Path(out), Baseline(), Observer()).run()
 
 
 def time_to_find(seeds: int) -> None:

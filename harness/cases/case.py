@@ -30,7 +30,7 @@ class Breach(Struct, frozen=True, omit_defaults=True):
     property: str
     message: str
     signature: str = ""
-    op_index: int | None = None  # None if it came in the checks that end every case.
+    op_index: int | None = None  # None in the constructor, or in the checks that end every case.
     ending: tuple[Op, ...] = ()  # What those checks had done by then.
     stack: tuple[str, ...] = ()
     evidence: dict[str, str] = {}

@@ -11,7 +11,7 @@ from kvproof.harness.cli.publishing import publish, text_stream
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
 from kvproof.harness.reports.terminal import Terminal, header
 from kvproof.harness.search.searcher import Search
-from kvproof.harness.workflows.check import Check
+from kvproof.harness.workflows.check import CheckJob
 from kvproof.reference.target import UsageError
 
 
@@ -68,6 +68,6 @@ def run(arguments: Namespace) -> Verdict:
     stream = text_stream(arguments)
     print(header(_title(subject.name, search), target.versions), file=stream, flush=True)
     with closing(Terminal(stream)) as terminal:
-        result = Check(target, subject, search, out, baseline, terminal).run()
+        result = CheckJob(target, subject, search, out, baseline, terminal).run()
     publish(result, [("check", result)], arguments)
     return result.verdict

@@ -22,7 +22,7 @@ from kvproof.harness.reports.plot import check_can_plot, plot
 from kvproof.harness.reports.terminal import header
 from kvproof.harness.reports.trace_text import trace_lines
 from kvproof.harness.workflows.trace import Progress, Trace, TraceResult, replay_trace
-from kvproof.harness.workflows.trace_server import Load
+from kvproof.harness.workflows.trace_server import Workload
 from kvproof.reference.target import Target, UsageError
 from kvproof.reference.vocabulary import Config
 
@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> Verdict:
         versions = {name: v for target in targets.values() for name, v in target.versions.items()}
         print(header(f"replaying {arguments.file}", versions), file=stream, flush=True)
         for each in passes:
-            result = _replay(trace, each, Load(arguments.decode, arguments.concurrency))
+            result = _replay(trace, each, Workload(arguments.decode, arguments.concurrency))
             runs.append(_json_value(each, result))
             print(*map(printable, trace_lines(runs[-1])), sep="\n", file=stream, flush=True)
 
@@ -111,7 +111,7 @@ def _config(name: str, target: Target, capacity: int, arguments: Namespace) -> C
     return with_every_option(config, rules)
 
 
-def _replay(trace: Trace, each: _Pass, requests_load: Load) -> TraceResult:
+def _replay(trace: Trace, each: _Pass, workload: Workload) -> TraceResult:
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
     with tqdm(total=1.0, disable=None, leave=False, bar_format=layout) as bar:
 
@@ -119,7 +119,7 @@ def _replay(trace: Trace, each: _Pass, requests_load: Load) -> TraceResult:
             bar.set_description_str(f"{progress.totals.requests:,} requests", refresh=False)
             bar.update(min(progress.fraction, 1.0) - bar.n)
 
-        return replay_trace(trace, each.target, each.config, requests_load, show)
+        return replay_trace(trace, each.target, each.config, workload, show)
 
 
 def _json_value(each: _Pass, result: TraceResult) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from kvproof.harness.execution.door import Door
 from kvproof.harness.execution.executor import RUNS, Executor
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.harness.properties.room import Room
 from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
@@ -124,7 +124,7 @@ def _roomy_config(rules: Rules) -> Config:
 
 def _build(executor: Executor, contract: Contract, config: Config) -> Door:
     factory, rules = getattr(executor.target, contract), executor.target.rules
-    judge = Judge(contract, Setting(config, rules))
+    judge = Judge(contract, CaseContext(config, rules))
     if executor.journal:
         executor.journal.begin(contract, config)
     try:
@@ -154,7 +154,7 @@ def _check_methods(door: Door, protocol: type) -> None:
 
 
 def _check_capabilities(door: Door, rules: Rules) -> None:
-    # Each of these is one of a pair, and with it alone the other was probably forgotten.
+    # Check these even if half of the pair is missing, so as to name the missing method.
     begun = {name for name in ("speculate", "suspend") if door.defines(name)}
     for capability in sorted(door.has | begun):
         _check_methods(door, CAPABILITIES[capability])

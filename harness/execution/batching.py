@@ -8,7 +8,7 @@ from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.door import Door, Tell
 from kvproof.harness.execution.fake_worker import FakeWorker, PlainMemory
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.requests import Reader
 from kvproof.reference.lifecycle import blocks_needed
 
@@ -41,20 +41,20 @@ class Request:
 class Batcher:
     """Keeps the live requests and the step that is being formed."""
 
-    def __init__(self, setting: Setting, door: Door, tell: Tell) -> None:
+    def __init__(self, context: CaseContext, door: Door, tell: Tell) -> None:
         self.live: dict[str, Request] = {}
         self.batch: list[Request] = []
         self.sequences: list[list[int]] = []  # The tokens of every request so far.
-        self._plain_memory = None if "tensors" in door.has else PlainMemory(setting)
-        self.worker = FakeWorker(setting, self._plain_memory or door, tell)
+        self._plain_memory = None if "tensors" in door.has else PlainMemory(context)
+        self.worker = FakeWorker(context, self._plain_memory or door, tell)
         self._door = door
         self._tell = tell
-        self._fingerprints = setting.fingerprints
-        self._reached = setting.reached
-        self._block_size = setting.config.block_size
-        self._groups = range(len(setting.config.groups))
-        has_states = "state" in layout_of(setting.config)
-        self._aligns_chunks = has_states and setting.rules.aligns_state_chunks
+        self._fingerprints = context.fingerprints
+        self._reached = context.reached
+        self._block_size = context.config.block_size
+        self._groups = range(len(context.config.groups))
+        has_states = "state" in layout_of(context.config)
+        self._aligns_chunks = has_states and context.rules.aligns_state_chunks
 
     def admit(self, name: str, prompt: PromptData, budget: int | None) -> Request | None:
         """Add a new request to the step, and return it unless it is refused."""

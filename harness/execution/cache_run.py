@@ -11,7 +11,7 @@ from kvproof.harness.execution.batching import Batcher, Request
 from kvproof.harness.execution.faults import damage
 from kvproof.harness.execution.inspection import Inspector
 from kvproof.harness.execution.run import REFUSED, Action, Run
-from kvproof.harness.execution.tree_run import in_order
+from kvproof.harness.execution.tree_run import sorted_branches
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.exactness import CacheMirror
@@ -34,7 +34,7 @@ class CacheRun(Run):
     ) -> None:
         super().__init__(factory, rules, config, guard)
         self.door.connect_failpoints()
-        self._batcher = Batcher(self.setting, self.door, self._tell)
+        self._batcher = Batcher(self.context, self.door, self._tell)
         self._inspector = Inspector(config, self.door, self._batcher, self._judge)
         self.live = self._batcher.live
         self.worker = self._batcher.worker
@@ -85,12 +85,13 @@ class CacheRun(Run):
         return (
             requests,
             [request.name for request in self._batcher.batch],
-            [in_order(branches) for branches in spec.snapshot().values()],
+            [sorted_branches(branches) for branches in spec.snapshot().values()],
             [block.path() for block in spec.eviction_order()],
             sorted(self.door.failpoints.armed),
         )
 
     def _observe(self, op: Op, note: str) -> None:
+        # Signatures hold this name. A repeat ends in a release, and shares its signatures.
         last_change = "release" if isinstance(op, ops.Repeat) else name_of(op)
         self._inspector.look(last_change, has_cleared=isinstance(op, ops.Clear) and note != REFUSED)
 
@@ -105,14 +106,14 @@ class CacheRun(Run):
     def _live_requests(self) -> list[str]:
         return list(self.live)
 
-    def _ready_requests(self) -> list[str]:
+    def _requests_that_can_step(self) -> list[str]:
         """Return those that are on the device, and not yet in the step."""
         batch = self._batcher.batch
         return [name for name, r in self.live.items() if not r.is_suspended and r not in batch]
 
     def _decoding_requests(self) -> list[str]:
-        """Return those that are ready, and have computed every token that they know."""
-        ready = map(self.live.__getitem__, self._ready_requests())
+        """Return those that can step, and have computed every token that they know."""
+        ready = [self.live[name] for name in self._requests_that_can_step()]
         return [request.name for request in ready if request.end == len(request.tokens)]
 
     def _suspended_requests(self) -> list[str]:
@@ -201,7 +202,7 @@ class CacheRun(Run):
         self._tell(facts.Cleared([request.as_reader() for request in self.live.values()]))
         self.reached["clears"] += 1
         if op.new_weights and not self.live:
-            self.setting.fingerprints.weights += 1
+            self.context.fingerprints.weights += 1
             self.reached["weights_updates"] += 1
         return ""
 
@@ -246,13 +247,13 @@ class CacheRun(Run):
 
     actions: ClassVar[Mapping[Kind, Action["CacheRun"]]] = {
         ops.Admit: Action(_admit),
-        ops.Extend: Action(_extend, requests=_ready_requests),
+        ops.Extend: Action(_extend, requests=_requests_that_can_step),
         ops.Speculate: Action(_speculate, requests=_decoding_requests),
         ops.Step: Action(_step, enabled=_has_open_step),
         ops.Release: Action(_release, requests=_live_requests, rule=_rule_to_release),
-        ops.Preempt: Action(_preempt, requests=_ready_requests),
+        ops.Preempt: Action(_preempt, requests=_requests_that_can_step),
         ops.Fork: Action(_fork, requests=_decoding_requests),
-        ops.Suspend: Action(_move, requests=_ready_requests),
+        ops.Suspend: Action(_move, requests=_requests_that_can_step),
         ops.Resume: Action(_move, requests=_suspended_requests),
         ops.Clear: Action(_clear, enabled=_is_between_steps, rule=_rule_to_clear),
         ops.Shutdown: Action(_shut_down),
@@ -289,7 +290,7 @@ class CacheRun(Run):
         length = Room(self.config, self.rules).longest_prompt()
         if length == 0:
             return
-        self._tell(facts.Drained(length, has_counters="counters" in self.door.has))
+        self._tell(facts.Probing(length, has_counters="counters" in self.door.has))
         probe = ops.Admit("Z", PromptData((_UNUSED_TOKEN,) * length))
         doing(probe)
         if request := self._batcher.admit(probe.request, probe.prompt, budget=None):

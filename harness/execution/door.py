@@ -1,4 +1,4 @@
-"""The one door to a target. It alone holds the instance, guards each call and checks its type."""
+"""The one door to a target. It alone holds the instance, and it guards every call."""
 
 import gc
 import operator
@@ -30,7 +30,7 @@ Tell = Callable[[object], None]
 """Gives the judge a fact. It raises `Violation` if the fact breaks a property."""
 
 _SCRIBBLE = 99
-_CALLS_THAT_REFUSE_WITH_NONE = ("admit", "commit")
+_CALLS_THAT_GIVE_NONE_AFTER_A_FAULT = ("admit", "commit")
 
 
 @lru_cache(maxsize=64)
@@ -45,7 +45,8 @@ def _capabilities_of(adapter: type) -> frozenset[str]:
 class Door:
     """Builds one instance and makes every call on it. It tells the judge how each call went.
 
-    An answer of the wrong type is the adapter's mistake and no finding, so it is a `UsageError`.
+    Where it checks an answer's type, a wrong one is a `UsageError`: the adapter's mistake, and
+    no finding.
     """
 
     def __init__(
@@ -63,7 +64,8 @@ class Door:
         self._guard = guard
         self._tell = tell
         self.failpoints = Failpoints()
-        self._instance = self._guarded(factory_name, factory, config)
+        self._faults_told = 0
+        self._instance = self.guarded(factory_name, factory, config)
         self.adapter: type = type(self._instance)
         self.has = _capabilities_of(self.adapter)  # type: ignore[arg-type]
 
@@ -71,15 +73,13 @@ class Door:
 
     def call(self, name: str, *args: object) -> Any:
         """Return whatever a method returns."""
-        faults_before = self.failpoints.count
         try:
             answer = self._guard.call(name, getattr(self._instance, name), *args)
         except CallError as error:
             self._tell(error.failure)
             # The judge has let the failure pass, so it stands for a refusal.
-            answer = None if name in _CALLS_THAT_REFUSE_WITH_NONE else False
-        if self.failpoints.count != faults_before:
-            self._tell(facts.Faulted(name))
+            answer = None if name in _CALLS_THAT_GIVE_NONE_AFTER_A_FAULT else False
+        self._tell_of_new_faults(name)
         return answer
 
     def listing(self, name: str, *args: object) -> list[Any]:
@@ -90,8 +90,18 @@ class Door:
         if not hasattr(answer, "__iter__"):
             raise _wrong_type(name, "a sequence", answer)
         to_list = getattr(answer, "tolist", None) or (lambda: list(answer))
-        items: list[Any] = self._guarded(name, to_list)
+        items: list[Any] = self.guarded(name, to_list)
         return items
+
+    def guarded(self, name: str, function: Callable[..., object], *args: object) -> Any:
+        """Run code that is no method of the instance as if it were. No failure is excused."""
+        try:
+            answer = self._guard.call(name, function, *args)
+        except CallError as error:
+            self._tell(error.failure)
+            raise
+        self._tell_of_new_faults(name)
+        return answer
 
     def method(self, name: str) -> object:
         """Return an attribute of the instance, or None, to be inspected and never called."""
@@ -199,16 +209,13 @@ class Door:
 
     def sizes(self) -> facts.SizeSeen:
         """Count the references of this instance, and of a new one that is built for the purpose."""
-        when_new = _count_references(self._guarded(CONSTRUCTOR, self._factory, self._config))
+        when_new = _count_references(self.guarded(CONSTRUCTOR, self._factory, self._config))
         return facts.SizeSeen(when_new, _count_references(self._instance))
 
-    def _guarded(self, name: str, function: Callable[..., object], *args: object) -> Any:
-        """Run code of the target's that is no method of the instance, and that may not fail."""
-        try:
-            return self._guard.call(name, function, *args)
-        except CallError as error:
-            self._tell(error.failure)
-            raise
+    def _tell_of_new_faults(self, call: str) -> None:
+        if self.failpoints.count != self._faults_told:
+            self._faults_told = self.failpoints.count
+            self._tell(facts.Faulted(call))
 
     def _items(self, name: str, kind: Any) -> list[Any]:
         items = self.listing(name)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from kvproof.harness.execution.door import Tell
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.requests import Reader
 from kvproof.reference.lifecycle import positions_read
 from kvproof.reference.vocabulary import Copy, Tier
@@ -27,9 +27,9 @@ class Memory(Protocol):
 class PlainMemory:
     """Storage for a target that has no tensors."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._is_one_pool = setting.rules.shared_pool
-        self._reached = setting.reached
+    def __init__(self, context: CaseContext) -> None:
+        self._is_one_pool = context.rules.shared_pool
+        self._reached = context.reached
         self._pools: defaultdict[tuple[int, Tier], dict[int, int]] = defaultdict(dict)
 
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
@@ -57,9 +57,9 @@ class PlainMemory:
 class FakeWorker:
     """Runs steps and loads on a memory, and tells the judge what each touched."""
 
-    def __init__(self, setting: Setting, memory: Memory, tell: Tell) -> None:
+    def __init__(self, context: CaseContext, memory: Memory, tell: Tell) -> None:
         self.memory = memory
-        self._groups = list(enumerate(setting.config.groups))
+        self._groups = list(enumerate(context.config.groups))
         self._tell = tell
 
     def step(
@@ -88,7 +88,7 @@ class FakeWorker:
                         self._read(reader, index, positions)
 
     def load(self, reader: Reader, bystanders: Sequence[Reader], *, succeeded: bool) -> None:
-        """Fill the reader's slots from outside. A load that fails leaves rubbish in them."""
+        """Fill the reader's slots from outside. A failed load leaves them as if unwritten."""
         self._tell(facts.Loaded(reader, bystanders, succeeded))
         for index, _ in self._groups:
             writes = reader.writes(index)

@@ -12,7 +12,7 @@ _REQUESTS_TO_SEE_GROWTH = 200
 
 
 class Inspector:
-    """Each answer is judged before the next question, so that the first flaw names the finding."""
+    """Each fact is judged before the next question, so that the first flaw names the finding."""
 
     def __init__(self, config: Config, door: Door, batcher: Batcher, judge: Judge) -> None:
         self._config = config

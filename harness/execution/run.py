@@ -10,7 +10,7 @@ from kvproof.harness.cases.ops import Kind, Op
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.door import Door
 from kvproof.harness.isolation.guard import Guard
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -34,7 +34,7 @@ class Action(Generic[R]):
     """For an op on an existing request, returns those that it may name."""
 
     rule: Callable[[R, str | None], str | None] | None = None
-    """Names the rule that a target must declare to be sent it now, for this request, if any."""
+    """Returns the field of `Rules` that must be true for it to run now on this request, or None."""
 
 
 class Run(ABC):
@@ -48,12 +48,12 @@ class Run(ABC):
     ) -> None:
         self.config = config
         self.rules = rules
-        self.setting = Setting(config, rules)
-        self.reached = self.setting.reached
+        self.context = CaseContext(config, rules)
+        self.reached = self.context.reached
         self.history: list[PromptData] = []  # For later prompts to be drawn from.
         self.undeclared: set[str] = set()  # Rules for lack of which an op was skipped.
         self.is_over = False
-        self._judge = Judge(self.contract, self.setting)
+        self._judge = Judge(self.contract, self.context)
         self._tell = self._judge.hear
         self.door = Door(factory, config, rules, guard, self._tell)
 

@@ -50,8 +50,8 @@ class SchedulerRun(Run):
         self.submitted: dict[str, _Job] = {}
         self.live: dict[str, _Job] = {}
         self._loads: dict[str, _Load] = {}
-        self._memory = PlainMemory(self.setting)
-        self.worker = FakeWorker(self.setting, self._memory, self._tell)
+        self._memory = PlainMemory(self.context)
+        self.worker = FakeWorker(self.context, self._memory, self._tell)
         self._in_flight: deque[dict[str, list[int]]] = deque()  # What each step sampled.
         self._overlaps = False
         self._steps = 0
@@ -145,7 +145,7 @@ class SchedulerRun(Run):
             self.reached["busy_clears"] += 1
         old_kv_is_in_use = bool(self._loads) or (was_busy and not op.preempt)
         if op.new_weights and not old_kv_is_in_use:
-            self.setting.fingerprints.weights += 1
+            self.context.fingerprints.weights += 1
             self.reached["weights_updates"] += 1
         return ""
 
@@ -166,7 +166,7 @@ class SchedulerRun(Run):
                 self._finish_load(name, succeeded=True)
             note = self._step(accepted=0)
             self._catch_up()
-            self._tell(facts.Turned(is_idle=note == _IDLE))
+            self._tell(facts.DrainStep(is_idle=note == _IDLE))
 
     def _catch_up(self) -> None:
         """Complete steps until the engine's loop would look at its input again."""
@@ -176,7 +176,7 @@ class SchedulerRun(Run):
         while len(self._in_flight) > may_stay_in_flight:
             for name in self.door.listing("complete", self._in_flight.popleft()):
                 job = self.live.pop(name, None)
-                self._tell(facts.Ended(name))
+                self._tell(facts.ReportedEnded(name))
                 if job:
                     self.reached["finished"] += 1
 
@@ -191,9 +191,7 @@ class SchedulerRun(Run):
             self._tell(facts.Preempted(name))
         for load in plan.loads:
             self._loads[load.request] = _Load(load, self._steps)
-        for work in plan.work:
-            self._prepare(work, accepted)
-        batch = [self._reader_of(work) for work in plan.work]
+        batch = [self._prepare(work, accepted) for work in plan.work]
         in_step = {reader.name for reader in batch}
         self._memory.apply(plan.copies)
         self.worker.step(batch, [r for r in self._bystanders() if r.name not in in_step])
@@ -215,13 +213,13 @@ class SchedulerRun(Run):
         return plan
 
     def _bystanders(self) -> list[Reader]:
-        """A plan shows only the slots of its own batch, so the others' may be out of date."""
+        """Return the running requests if their slots stay put. A plan shows only its batch's."""
         return self.readers() if self.rules.keeps_slots else []
 
     # The model's part in a step.
 
-    def _prepare(self, work: Work, accepted: int) -> None:
-        """Set the request's reader to what this work computes."""
+    def _prepare(self, work: Work, accepted: int) -> Reader:
+        """Set the request's reader to what this work computes, and return it."""
         job = self.submitted[work.request]
         self._tell(facts.Scheduled(work.request, work.tokens))
         if work.tokens is not None:
@@ -231,6 +229,7 @@ class SchedulerRun(Run):
         start = self._reader_of(work).end if work.start is None else work.start
         job.reader = self._new_reader(work, start, _right_drafts(work, accepted))
         self._tell_slots(job.reader)
+        return job.reader
 
     def _reader_of(self, work: Work) -> Reader:
         reader = self.submitted[work.request].reader
@@ -245,7 +244,7 @@ class SchedulerRun(Run):
         symbols = list(script.symbols[:first_wrong])
         symbols += [script.token(at) for at in range(len(script.symbols), first_wrong)]
         symbols += [script.wrong_draft(at) for at in range(first_wrong, end)]
-        prefixes = self.setting.fingerprints.of(job.scope, symbols)
+        prefixes = self.context.fingerprints.of(job.scope, symbols)
         slots = [list(given[:end]) + [NO_SLOT] * (end - len(given)) for given in work.slots]
         return Reader(work.request, prefixes, start, end, work.drafts, slots)
 

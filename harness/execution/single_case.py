@@ -7,7 +7,7 @@ from kvproof.harness.execution.executor import Executor
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.reference.target import Rules, Target
 
@@ -59,7 +59,7 @@ def run_patiently(target: Target, case: Case, patience: float) -> Outcome:
 
 def breach_of(death: Death) -> Breach:
     """Return the judge's verdict on a process that stalled or died. No rule excuses either."""
-    judge = Judge(death.case.contract, Setting(death.case.config, Rules()))
+    judge = Judge(death.case.contract, CaseContext(death.case.config, Rules()))
     try:
         judge.hear(death.failure)
     except Violation as violation:

@@ -13,9 +13,9 @@ from kvproof.harness.properties.exactness import TreeMirror
 from kvproof.reference.vocabulary import Branches
 
 
-def in_order(branches: Branches) -> list[object]:
+def sorted_branches(branches: Branches) -> list[object]:
     """Return a tree in a form that ignores the order of insertion. It must be a shallow one."""
-    return [(block, in_order(branches[block])) for block in sorted(branches)]
+    return [(block, sorted_branches(branches[block])) for block in sorted(branches)]
 
 
 class TreeRun(Run):
@@ -29,9 +29,12 @@ class TreeRun(Run):
     def state(self) -> object:
         """Return the contents, which are all that the contract knows of a tree."""
         contents = self._judge.find(TreeMirror).contents
-        return sorted((repr(scope), in_order(branches)) for scope, branches in contents.items())
+        return sorted(
+            (repr(scope), sorted_branches(branches)) for scope, branches in contents.items()
+        )
 
     def _observe(self, op: Op, note: str) -> None:
+        # Signatures hold this name. A repeat is made of attaches, and shares their signatures.
         last_change = "attach" if isinstance(op, ops.Repeat) else name_of(op)
         self._tell(facts.TreeSeen(self.door.tree_snapshot(), last_change))
 

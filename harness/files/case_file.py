@@ -19,7 +19,7 @@ from kvproof.harness.files.writing import write_atomically
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 
-FORMAT = 1
+FORMAT = 1  # The newest that can be read.
 OPS_MAX = 100_000
 SLOTS_MAX = 2**24
 GROUPS_MAX = 16

@@ -26,7 +26,7 @@ CONSTRUCTOR = "the constructor"
 
 _TICK_SECONDS = 0.05
 _IMPORT_SECONDS_MAX = 60
-_LINES_BETWEEN_SAMPLES = 1000  # Of the two stacks that show where a call out of fuel is stuck.
+_FUEL_LEFT_AT_FIRST_SAMPLE = 1000  # Two samples of the stack show where a call is stuck.
 _BUSY_LINES_PER_TICK = 500
 _DETAIL_CHARACTERS_MAX = 500
 
@@ -142,7 +142,7 @@ class Guard:
 
     def _burn(self, frame: FrameType, event: str, arg: object) -> Any:
         self._fuel_left -= 1
-        if self._fuel_left == _LINES_BETWEEN_SAMPLES:
+        if self._fuel_left == _FUEL_LEFT_AT_FIRST_SAMPLE:
             self._earlier = _target_frames(frame)
         elif self._fuel_left < 0 and event == "line":
             frames = _target_frames(frame)

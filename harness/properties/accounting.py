@@ -5,12 +5,15 @@ from itertools import pairwise
 from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.vocabulary import Counters
 
 
 class CountersAddUp(Check):
-    """Each block is in one state, none is in use when idle, and none is cached after a clear."""
+    """Each block is in one state, and none is in use when idle.
+
+    A block that is still cached after a clear shows here too, and breaks `matches-spec`.
+    """
 
     name = "no-leak"
     title = "no-leak's counter check"
@@ -51,14 +54,14 @@ class Capacity(Check):
     """Once every request is released, the whole capacity can be had again."""
 
     name = "no-leak"
-    needs = (facts.Drained, facts.Refused)
+    needs = (facts.Probing, facts.Refused)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._probe_length: int | None = None
 
-    @hears(facts.Drained)
-    def _drained(self, fact: facts.Drained) -> None:
+    @hears(facts.Probing)
+    def _probing(self, fact: facts.Probing) -> None:
         self._probe_length = fact.probe_length
 
     @hears(facts.Refused)
@@ -90,7 +93,7 @@ class Links(Check):
                 message = f"block {block} is in the tree, but its predecessor {predecessor} is not"
                 raise Violation(self.name, "a tree block links outside the tree", message)
 
-        size = self.setting.config.block_size
+        size = self.context.config.block_size
         for reader in fact.readers:
             (slots,) = reader.slots
             blocks = [slots[position] // size for position in range(0, reader.end, size)]
@@ -112,7 +115,7 @@ class Growth(Check):
     @hears(facts.SizeSeen)
     def _seen(self, fact: facts.SizeSeen) -> None:
         growth = fact.when_idle - fact.when_new
-        bound = self.setting.rules.references_per_token * slots_in(self.setting.config)
+        bound = self.context.rules.references_per_token * slots_in(self.context.config)
         if growth > bound:
             message = (
                 f"the idle cache holds {growth:,} more references than a new one,"

@@ -3,7 +3,7 @@
 from kvproof.harness.cases.failures import Hung, Killed, Raised, Stalled
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 
 CALLS_THAT_MAY_FAIL = ("admit", "extend", "speculate", "fork", "suspend", "resume", "commit")
 """These may let an injected fault through, which then counts as a refusal."""
@@ -37,8 +37,8 @@ class NoCrash(Check):
     name = "no-crash"
     needs = (Raised, Killed)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._is_disk_damaged = False
 
     @hears(facts.Damaged)

@@ -12,7 +12,7 @@ Listener = Callable[[Any, Any], None]
 L = TypeVar("L", bound=Listener)
 
 
-class Setting:
+class CaseContext:
     """What is known of one case before its first fact, and the tables that its run shares."""
 
     def __init__(self, config: Config, rules: Rules) -> None:
@@ -44,8 +44,8 @@ class Check:
     title: ClassVar[str | None] = None
     """If set, `skipped` lists it by this name when a cache lacks a capability that it needs."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, context: CaseContext) -> None:
+        self.context = context
 
     @classmethod
     def listeners(cls) -> Iterator[tuple[type, Listener]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.vocabulary import Cleared, Entry, Removed, Stored
 
 Key = bytes | int
@@ -18,8 +18,8 @@ class Router(Check):
     name = title = "events"
     needs = (facts.EventsSeen,)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._held: Counter[Entry] = Counter()
         self._blocks: dict[Key, tuple[Key | None, Tokens]] = {}  # Each one's parent and tokens.
         self._prefixes: dict[Key | None, Tokens] = {None: ()}  # The tokens from the root.
@@ -33,7 +33,7 @@ class Router(Check):
                 self._remove(event.entry)
             else:
                 self._store(event, fact.sequences)
-        self.setting.reached["events"] += len(fact.events)
+        self.context.reached["events"] += len(fact.events)
         if fact.is_complete:
             self._compare(Counter(fact.entries))
 
@@ -48,7 +48,7 @@ class Router(Check):
             raise self._violation("names a block as its own parent", entry)
         self._held[entry] += 1
         if not event.tokens:
-            if self.setting.rules.exact:
+            if self.context.rules.exact:
                 raise self._violation("stores a block without its tokens", entry)
             return
         block = (event.parent, event.tokens)

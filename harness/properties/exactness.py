@@ -8,7 +8,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.cases.wording import describe_scope, describe_symbols
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.calls import CALLS_THAT_MAY_FAIL
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.cache import SpecCache
 from kvproof.reference.tree import SpecTree, blocks_of
 from kvproof.reference.vocabulary import Branches, Snapshot, Symbols
@@ -22,15 +22,15 @@ class TreeMirror(Check):
     name = _PROPERTY
     needs = (facts.Attached, facts.TreeSeen)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._spec = SpecTree(setting.config)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._spec = SpecTree(context.config)
         self.contents: Snapshot = {}  # As of the last comparison.
 
     def below(self, prompt: PromptData, length: int) -> Branches | None:
         """Return what follows the prompt's first `length` tokens, or None if they are absent."""
         branches = self.contents.get(prompt.scope.build())
-        for block in blocks_of(prompt.symbols()[:length], self.setting.config.block_size):
+        for block in blocks_of(prompt.symbols()[:length], self.context.config.block_size):
             if branches is None:
                 return None
             branches = branches.get(block)
@@ -56,7 +56,7 @@ class TreeMirror(Check):
     @hears(facts.Matched)
     def _matched(self, fact: facts.Matched) -> None:
         expected = self._spec.match(fact.prompt.build(), fact.is_partial)
-        in_whole_blocks = expected - expected % self.setting.config.block_size
+        in_whole_blocks = expected - expected % self.context.config.block_size
         is_too_wide = self._is_too_wide_to_search(fact.prompt, in_whole_blocks)
         if is_too_wide and in_whole_blocks <= fact.length <= expected:
             return
@@ -68,7 +68,7 @@ class TreeMirror(Check):
         _compare_trees(fact.snapshot, self.contents, fact.after)
 
     def _is_too_wide_to_search(self, prompt: PromptData, length: int) -> bool:
-        limit = self.setting.rules.partial_match_children_max
+        limit = self.context.rules.partial_match_children_max
         return limit is not None and len(self.below(prompt, length) or {}) > limit
 
 
@@ -78,8 +78,8 @@ class CacheMirror(Check):
     name = _PROPERTY
     needs = (facts.Answered,)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self.spec = self._new_spec()  # None while the spec cannot predict the cache.
 
     @hears(facts.Answered)
@@ -117,9 +117,9 @@ class CacheMirror(Check):
             _compare_trees(fact.snapshot, {}, fact.after)
 
     def _new_spec(self) -> SpecCache | None:
-        config = self.setting.config
+        config = self.context.config
         has_one_tier = config.host_blocks == config.disk_blocks == 0
-        if self.setting.rules.exact and has_one_tier and has_one_full_group(config):
+        if self.context.rules.exact and has_one_tier and has_one_full_group(config):
             return SpecCache(config)
         return None
 
@@ -130,8 +130,8 @@ class EntryCount(Check):
     name = _PROPERTY
     needs = (facts.CountersSeen, facts.EventsSeen)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._counters: facts.CountersSeen | None = None
 
     @hears(facts.CountersSeen)
@@ -140,7 +140,7 @@ class EntryCount(Check):
 
     @hears(facts.EventsSeen)
     def _events_seen(self, fact: facts.EventsSeen) -> None:
-        if self.setting.rules.exact and self._counters:
+        if self.context.rules.exact and self._counters:
             in_tree = sum(pool.shared + pool.cached for pool in self._counters.pools.values())
             _compare("the number of entries", len(fact.entries), in_tree)
 
@@ -157,7 +157,7 @@ class SlotMapping(Check):
         for reader in fact.batch:
             in_step = reader.slots[fact.group][reader.start : reader.end]
             written += [slot for slot in in_step if slot >= 0]
-        kind = self.setting.config.groups[fact.group].kind
+        kind = self.context.config.groups[fact.group].kind
         _compare(f"slot_mapping of a {kind} group", fact.slots, written)
 
 

@@ -61,7 +61,7 @@ class Read(Struct, frozen=True):
 
 
 class Loaded(Struct, frozen=True):
-    """A load from outside is about to fill the reader's positions: with rubbish, if it failed."""
+    """A load from outside is about to fill the reader's positions, or to wipe them if it failed."""
 
     reader: Reader
     bystanders: Sequence[Reader] = ()
@@ -177,7 +177,7 @@ class Damaged(Struct, frozen=True):
     """The files of the disk tier were corrupted or cut short."""
 
 
-class Drained(Struct, frozen=True):
+class Probing(Struct, frozen=True):
     """Every request is released, and the next is the longest that an idle cache must take."""
 
     probe_length: int
@@ -221,7 +221,7 @@ class Aborted(Struct, frozen=True):
     request: str
 
 
-class Ended(Struct, frozen=True):
+class ReportedEnded(Struct, frozen=True):
     """The scheduler reported that a request is over."""
 
     request: str
@@ -231,7 +231,7 @@ class Draining(Struct, frozen=True):
     """No more requests will arrive, and every load will succeed."""
 
 
-class Turned(Struct, frozen=True):
+class DrainStep(Struct, frozen=True):
     """While draining, the scheduler planned one more step."""
 
     is_idle: bool
@@ -333,11 +333,11 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     "cache": _FAILURES
     | {Answered, Faulted, Located, Launched, Read}
     | {Admitted, Extended, Drafted, Refused, Forked, Moved, Finished, Committed, Released}
-    | {Cleared, ClearRefused, Damaged, Drained}
+    | {Cleared, ClearRefused, Damaged, Probing}
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
     | {Located, Launched, Read, Loaded}
-    | {Submitted, Scheduled, Preempted, Sampled, Aborted, Ended, Draining, Turned}
+    | {Submitted, Scheduled, Preempted, Sampled, Aborted, ReportedEnded, Draining, DrainStep}
     | {LastClearRefused, CountersSeen},
     "trace": _FAILURES | {Located, TraceRefused, TraceLocated, TraceRead, CountersSeen},
 }

@@ -2,7 +2,7 @@
 
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 
 
 class PossibleHits(Check):
@@ -11,15 +11,15 @@ class PossibleHits(Check):
     name = "matches-spec"
     needs = (facts.Admitted, facts.Launched, facts.Finished)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._computed: set[int] = set()
         self._unjudged_hits: dict[str, int] = {}
 
     @hears(facts.Admitted)
     def _admitted(self, fact: facts.Admitted) -> None:
         name, hit, length = fact.reader.name, fact.reader.start, len(fact.reader.prefixes)
-        longest = length - 1 if self.setting.rules.hit_margin else length
+        longest = length - 1 if self.context.rules.hit_margin else length
         if not 0 <= hit <= longest:
             why = "a refusal is None" if hit < 0 else "that leaves none to compute"
             message = f"{name} reuses {hit} of its {length} tokens, but {why}"

@@ -18,14 +18,14 @@ from kvproof.harness.properties import (
     scheduling,
     traces,
 )
-from kvproof.harness.properties.check import Check, Listener, Setting
+from kvproof.harness.properties.check import CaseContext, Check, Listener
 from kvproof.harness.properties.facts import CAPABILITY_OF, FACTS_OF, Source
 from kvproof.reference.contracts import CAPABILITIES
 
 C = TypeVar("C", bound=Check)
 
-# When one fact breaks two checks, the earlier names the finding. Users' baselines hold those
-# names, so add a new check at the end.
+# When one fact breaks two checks, the earlier names the finding, and users' baselines hold those
+# names. So keep this order, and add a new check at the end.
 CHECKS: tuple[type[Check], ...] = (
     calls.Terminates,
     calls.NoCrash,
@@ -58,8 +58,8 @@ CHECKS: tuple[type[Check], ...] = (
 class Judge:
     """Judges one case. It sees only facts, and never the target."""
 
-    def __init__(self, source: Source, setting: Setting) -> None:
-        self._checks = {kind: kind(setting) for kind in checks_for(source)}
+    def __init__(self, source: Source, context: CaseContext) -> None:
+        self._checks = {kind: kind(context) for kind in checks_for(source)}
         self._listeners = _listeners_for(source)
 
     def hear(self, fact: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.fingerprints import Fingerprints
 from kvproof.harness.properties.requests import Reader
 from kvproof.reference.lifecycle import positions_read
@@ -20,9 +20,9 @@ class SlotsInPool(Check):
     name = "right-kv"
     needs = (facts.Located,)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        config, rules = setting.config, setting.rules
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        config, rules = context.config, context.rules
         pools = config.capacities
         if rules.shared_pool:
             pools = (sum(pools),) * len(pools)
@@ -46,9 +46,9 @@ class RightKv(Check):
     name = "right-kv"
     needs = (facts.Launched, facts.Read)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._groups = setting.config.groups
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._groups = context.config.groups
         self._authors: dict[int, str] = {}  # Who last wrote each fingerprint.
 
     @hears(facts.Launched)
@@ -84,7 +84,7 @@ class RightKv(Check):
                 raise self._wrong_kv(reader, group, position, value)
 
     def _wrong_kv(self, reader: Reader, group: int, position: int, value: int) -> Violation:
-        fingerprints, writer = self.setting.fingerprints, self._authors.get(value)
+        fingerprints, writer = self.context.fingerprints, self._authors.get(value)
         evidence = _evidence(fingerprints, reader, group, position, value, writer or _NOBODY)
         if writer:
             flaw = f"holds what {writer} computed for {evidence['found']}"
@@ -103,7 +103,7 @@ class RightKv(Check):
             f"no slot in a {self._groups[group].kind} group",
             f"{reader.name} {verb} position {position} in group {group}, but has no slot for it",
             evidence=_evidence(
-                self.setting.fingerprints, reader, group, position, NO_SLOT, _NOBODY
+                self.context.fingerprints, reader, group, position, NO_SLOT, _NOBODY
             ),
         )
 
@@ -129,12 +129,12 @@ class SoleWriter(Check):
     name = "sole-writer"
     needs = (facts.Launched,)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._groups = setting.config.groups
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._groups = context.config.groups
         every_group = range(len(self._groups))
         self._groups_by_pool: list[Sequence[int]] = [[group] for group in every_group]
-        if setting.rules.shared_pool:
+        if context.rules.shared_pool:
             self._groups_by_pool = [every_group]
 
     @hears(facts.Launched)
@@ -177,7 +177,7 @@ class SoleWriter(Check):
                 raise self._overwritten(writes, reader, group, position)
 
     def _overwritten(self, writes: _Writes, reader: Reader, group: int, position: int) -> Violation:
-        fingerprints, slot = self.setting.fingerprints, reader.slots[group][position]
+        fingerprints, slot = self.context.fingerprints, reader.slots[group][position]
         value, writer = writes.values[slot], writes.last_writer(slot)
         evidence = _evidence(fingerprints, reader, group, position, value, writer)
         message = (

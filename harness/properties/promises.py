@@ -5,23 +5,22 @@ from dataclasses import dataclass, replace
 from kvproof.harness.cases.configs import layout_of
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Reader
 from kvproof.harness.properties.room import Room, Span
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
-_Upset = facts.Faulted | facts.Damaged | facts.Cleared | facts.Drained
+_ExcuseChange = facts.Faulted | facts.Damaged | facts.Cleared | facts.Probing
 
 
-def _excuses(fact: _Upset) -> bool:
-    """Say whether the cache owes nothing from this fact until the next of its kind."""
+def _excuses(fact: _ExcuseChange) -> bool:
+    """Say whether the cache owes nothing from this fact until the next of these four kinds."""
     if isinstance(fact, facts.Cleared):
-        return bool(fact.live)  # Who can say what it kept for them?
-    if isinstance(fact, facts.Drained):
-        # Only if counters have just shown that nothing leaked is a refusal not a leak.
-        return not fact.has_counters
+        return bool(fact.live)  # A busy clear may keep or drop anything.
+    if isinstance(fact, facts.Probing):
+        return not fact.has_counters  # Without them, `Capacity` reports a refusal as a leak.
     return True  # After a fault, it may drop anything.
 
 
@@ -35,9 +34,9 @@ class Reuses(Check):
     name = "reuses"
     needs = (facts.Admitted, facts.Committed, facts.Released)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        config, rules = setting.config, setting.rules
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        config, rules = context.config, context.rules
         layout = layout_of(config)
         self._room = Room(config, rules)
         self._size = config.block_size
@@ -65,9 +64,9 @@ class Reuses(Check):
                 f"{reader.name} reuses {hit} of its tokens, but its first {owed} were committed,"
                 " and the pool has always had an empty block to use before a cached one"
             )
-            raise Violation(self.name, f"with {_describe_groups(self.setting.config)}", message)
+            raise Violation(self.name, f"with {_describe_groups(self.context.config)}", message)
         if owed:
-            self.setting.reached["owed_hits"] += 1
+            self.context.reached["owed_hits"] += 1
         # A cache may give slots to the whole prompt at once, whatever the budget.
         self._allocate(hit - hit % self._size, len(reader.prefixes))
 
@@ -92,16 +91,16 @@ class Reuses(Check):
 
     @hears(facts.Committed)
     def _committed(self, fact: facts.Committed) -> None:
-        if self.setting.rules.publishes_at == "commit":
+        if self.context.rules.publishes_at == "commit":
             self._publish(fact.reader, fact.reader.start)
 
     @hears(facts.Released)
     def _released(self, fact: facts.Released) -> None:
-        if self.setting.rules.publishes_at == "release" and not fact.is_abandoned:
+        if self.context.rules.publishes_at == "release" and not fact.is_abandoned:
             self._publish(fact.reader, 0)
 
-    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Drained)
-    def _upset(self, fact: _Upset) -> None:
+    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Probing)
+    def _excuse_changes(self, fact: _ExcuseChange) -> None:
         self._is_excused = _excuses(fact)
         if isinstance(fact, facts.Cleared):
             self._forget()
@@ -116,7 +115,7 @@ class Reuses(Check):
         if self._is_excused or not self._keeps_everything or not self._room.fits(self._allocated):
             return 0
         kept = self._snapshots if self._has_states else self._boundaries
-        reusable_blocks = (len(reader.prefixes) - self.setting.rules.hit_margin) // self._size
+        reusable_blocks = (len(reader.prefixes) - self.context.rules.hit_margin) // self._size
         for end in range(reusable_blocks * self._size, 0, -self._size):
             if reader.prefixes[end - 1] in kept:
                 return end
@@ -125,8 +124,8 @@ class Reuses(Check):
     def _allocate(self, start: int, end: int, drafts: int = 0) -> None:
         """Count the most blocks that giving slots to these positions can have taken."""
         blocks = blocks_needed(end, self._size) - blocks_needed(start, self._size)
-        states = self.setting.rules.states_per_request + drafts
-        for index, group in enumerate(self.setting.config.groups):
+        states = self.context.rules.states_per_request + drafts
+        for index, group in enumerate(self.context.config.groups):
             self._allocated[index] += states if group.kind == "state" else blocks
 
     def _publish(self, reader: Reader, start: int) -> None:
@@ -140,7 +139,7 @@ class Reuses(Check):
         self._boundaries.update(boundaries)
         self._snapshots.add(boundaries[-1])
         if len(self._boundaries) > max(known_before, self._blocks_on_all_tiers):
-            self.setting.reached["evictions"] += 1  # More were published than can be kept.
+            self.context.reached["evictions"] += 1  # More were published than can be kept.
 
 
 @dataclass(slots=True)
@@ -148,7 +147,7 @@ class _Holding:
     """What a cache may rightly keep for one live request."""
 
     start: int
-    end: int  # It takes in the whole prompt, and drafts that were rejected.
+    end: int  # It covers the whole prompt, and drafts that were rejected.
     previous_start: int = 0
     is_suspended: bool = False
 
@@ -159,9 +158,9 @@ class Admits(Check):
     name = "admits"
     needs = (facts.Admitted, facts.Refused)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._room = Room(setting.config, setting.rules)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._room = Room(context.config, context.rules)
         self._live: dict[str, _Holding] = {}
         self._is_excused = False
 
@@ -191,8 +190,8 @@ class Admits(Check):
     def _released(self, fact: facts.Released) -> None:
         del self._live[fact.reader.name]
 
-    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Drained)
-    def _upset(self, fact: _Upset) -> None:
+    @hears(facts.Faulted, facts.Damaged, facts.Cleared, facts.Probing)
+    def _excuse_changes(self, fact: _ExcuseChange) -> None:
         self._is_excused = _excuses(fact)
 
     @hears(facts.Refused)
@@ -205,12 +204,12 @@ class Admits(Check):
                 f"{fact.call} refuses {fact.request}, although it and the other live requests"
                 f" need only {sum(needs)} of the {sum(self._room.capacities)} blocks"
             )
-            signature = f"{fact.call} with {_describe_groups(self.setting.config)}"
+            signature = f"{fact.call} with {_describe_groups(self.context.config)}"
             raise Violation(self.name, signature, message)
 
     def _spans(self, refusal: facts.Refused) -> list[Span]:
         """Return what each request on the device would hold, had this one been granted."""
-        frees_windows_at = self.setting.rules.frees_windows_at
+        frees_windows_at = self.context.rules.frees_windows_at
         own = self._live.get(refusal.request, _Holding(0, 0))
         spans = [Span(own.start, max(own.end, refusal.end))]
         for other in self._live.values():

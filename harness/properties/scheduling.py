@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Check, Setting, hears
+from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Script
 
 _SLACK_STEPS = 20
@@ -22,10 +22,10 @@ class Progress(Check):
     """Every request that was queued generates all its output."""
 
     name = "progress"
-    needs = (facts.Submitted, facts.Sampled, facts.Ended, facts.Turned)
+    needs = (facts.Submitted, facts.Sampled, facts.ReportedEnded, facts.DrainStep)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._live: dict[str, _Job] = {}
         self._stalled_steps_max = 0
         self._stalled_steps = 0  # Since a request last gained a token, or ended.
@@ -54,8 +54,8 @@ class Progress(Check):
     def _aborted(self, fact: facts.Aborted) -> None:
         del self._live[fact.request]
 
-    @hears(facts.Ended)
-    def _ended(self, fact: facts.Ended) -> None:
+    @hears(facts.ReportedEnded)
+    def _ended(self, fact: facts.ReportedEnded) -> None:
         job = self._live.pop(fact.request, None)
         if job and not job.may_end_early and not job.script.is_done(job.last_sampled):
             message = f"{fact.request} is reported as ended before it has generated its output"
@@ -68,8 +68,8 @@ class Progress(Check):
         self._stalled_steps_max = _SLACK_STEPS + 2 * tokens
         self._last_progress = self._progress()
 
-    @hears(facts.Turned)
-    def _turned(self, fact: facts.Turned) -> None:
+    @hears(facts.DrainStep)
+    def _drain_step(self, fact: facts.DrainStep) -> None:
         progress = self._progress()
         self._stalled_steps = self._stalled_steps + 1 if progress == self._last_progress else 0
         self._idle_steps = self._idle_steps + 1 if fact.is_idle else 0
@@ -96,8 +96,8 @@ class RestartsFromItsTokens(Check):
     name = "matches-spec"
     needs = (facts.Submitted, facts.Scheduled)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._scripts: dict[str, Script] = {}
 
     @hears(facts.Submitted)
@@ -120,8 +120,8 @@ class StopsWhenPreempted(Check):
     name = "right-kv"
     needs = (facts.Scheduled, facts.Preempted)
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
         self._started: set[str] = set()
 
     @hears(facts.Preempted)

@@ -59,7 +59,7 @@ class Machine(RuleBasedStateMachine):
         config = draw_config(choose, self.profile, self.contract)
         self.execution = self.executor.start(self.contract, config)
         if self.execution.run:
-            self.moves = MOVES[self.contract](choose, self.execution.run)
+            self.moves = MOVES[self.contract](choose, self.execution.run, self.profile)
 
     def can(self, kind: Kind) -> bool:
         """Say whether this case uses this kind of op, and could draw one now."""

@@ -10,12 +10,13 @@ from string import ascii_uppercase
 from typing import Any, ClassVar, Generic, TypeVar
 
 from kvproof.harness.cases.ops import Kind, Op
+from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.run import Run
 from kvproof.harness.search.draws import Choose, Palette, pick, sometimes
 
 R = TypeVar("R", bound=Run)
 
-LIVE_MAX = 4
+LIVE_MAX = 4  # Admits stop here. A fork or a submit may add one more.
 _IN_EVERY_CASE = 4
 _TRIES_MAX = 50
 
@@ -42,8 +43,9 @@ class Moves(Generic[R]):
 
     table: ClassVar[Mapping[Kind, Move]]
 
-    def __init__(self, choose: Choose, run: R) -> None:
+    def __init__(self, choose: Choose, run: R, profile: Profile) -> None:
         self.run = run
+        self._capabilities = profile.capabilities[run.contract]
         self.palette = Palette.draw(choose, run.rules, run.config.block_size)
         self.uses_chunks = run.rules.chunked_prefill and sometimes(choose)
         self.drawn = 0
@@ -80,7 +82,7 @@ class Moves(Generic[R]):
         return next(name for name in self._names if name not in taken)
 
     def _is_supported(self, kind: Kind, move: Move) -> bool:
-        if kind.capability and kind.capability not in self.run.door.has:
+        if kind.capability and kind.capability not in self._capabilities:
             return False
         return move.suits_case is None or move.suits_case(self)
 

@@ -21,7 +21,7 @@ _FIELDS_THAT_NAME_REQUESTS = ("request", "child")
 def shrink(outcome: Outcome, attempt: Attempt, *, only_deletes: bool = False) -> Iterator[Outcome]:
     """Yield ever smaller failures. No single op can be removed from the last.
 
-    Every candidate is strictly smaller than the case that it comes from, so this ends.
+    No candidate is larger than its case, and none is tried twice, so this ends.
     """
     passes = [_without_ops] if only_deletes else [_without_ops, _smaller_everywhere, _smaller_ops]
     tried = {repr(outcome.case)}

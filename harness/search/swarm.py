@@ -47,7 +47,7 @@ def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
             start = Case(contract, draw_config(choose, profile, contract), ())
         else:
             start = pick(choose, kept)
-        outcome = _extend(executor, start, choose)
+        outcome = _extend(executor, profile, start, choose)
         yield outcome
 
         case, mix = outcome.case, frozenset(outcome.reached)
@@ -61,14 +61,14 @@ def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
             yield from sweep(executor, opening, profile.rules.fault_points)
 
 
-def _extend(executor: Executor, start: Case, choose: Choose) -> Outcome:
+def _extend(executor: Executor, profile: Profile, start: Case, choose: Choose) -> Outcome:
     """Run a case, and then draw and run further ops."""
     with executor.guard:
         execution = executor.start(start.contract, start.config)
         for op in start.ops:
             execution.apply(op)
         if execution.run:
-            moves = MOVES[start.contract](choose, execution.run)
+            moves = MOVES[start.contract](choose, execution.run, profile)
             for _ in range(pick(choose, _LENGTHS)):
                 drawn = None if execution.breach else moves.draw(choose)
                 if drawn is None:

@@ -27,7 +27,7 @@ _RESTARTS_MAX = 20
 _RESTART_SECONDS_MIN = 0.1
 
 
-class Check:
+class CheckJob:
     """One run of `check`. With no budget it takes `SECONDS_DEFAULT`, or less after a finding."""
 
     def __init__(
@@ -94,7 +94,7 @@ class Check:
                 self._hear_death(child, message)
 
     def _hear_suspect(self, child: Child, suspect: Suspect) -> None:
-        if self._is_damage(suspect):
+        if self._fails_only_after_a_cut(suspect):
             child.stop()
             self._restart(child)
         else:
@@ -109,7 +109,7 @@ class Check:
             self._follow(outcome, self._triage().after_death(death), self._tallies[child].seconds)
         self._restart(child)
 
-    def _is_damage(self, suspect: Suspect) -> bool:
+    def _fails_only_after_a_cut(self, suspect: Suspect) -> bool:
         """Say whether only the process in which a guard cut a call short fails this case."""
         if not suspect.follows_cut or suspect.outcome.is_hang:
             return False

@@ -15,7 +15,7 @@ from kvproof.harness.files.trace_file import TraceReader
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.harness.workflows.trace_server import Load, Server, Totals
+from kvproof.harness.workflows.trace_server import Server, Totals, Workload
 from kvproof.reference.target import Target, UsageError
 from kvproof.reference.vocabulary import Config
 
@@ -56,7 +56,11 @@ class TraceResult:
 
 
 def replay_trace(
-    trace: Trace, target: Target, config: Config, load: Load, show: Callable[[Progress], None]
+    trace: Trace,
+    target: Target,
+    config: Config,
+    workload: Workload,
+    show: Callable[[Progress], None],
 ) -> TraceResult:
     """Serve the trace from its start, and call `show` now and then."""
 
@@ -64,7 +68,7 @@ def replay_trace(
         watched_self_check(target, journal, _PATIENCE_SECONDS)
         journal.begin("cache", config)
         with Guard(_PATIENCE_SECONDS, pulse=journal.pulse) as guard:
-            _serve(trace, target, config, load, guard, send)
+            _serve(trace, target, config, workload, guard, send)
 
     result = TraceResult(Totals())
     for message in messages_from(work, _PATIENCE_SECONDS):
@@ -82,7 +86,7 @@ def replay_trace(
 
 
 def _serve(
-    trace: Trace, target: Target, config: Config, load: Load, guard: Guard, send: Send
+    trace: Trace, target: Target, config: Config, workload: Workload, guard: Guard, send: Send
 ) -> None:
     size = os.fstat(trace.descriptor).st_size  # A pipe's is 0.
     totals = Totals()
@@ -101,7 +105,7 @@ def _serve(
             file.seek(0)
         requests = islice(TraceReader(file, trace.name, trace.hash_tokens), trace.limit)
         try:
-            Server(target, config, load, guard, totals).serve(requests, send_progress)
+            Server(target, config, workload, guard, totals).serve(requests, send_progress)
         except Violation as violation:
             send(Breach.of(violation, None))
     send(Progress(totals, 1.0))

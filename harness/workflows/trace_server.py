@@ -18,7 +18,7 @@ from kvproof.harness.execution.door import Door
 from kvproof.harness.files.trace_file import Tokens, TraceRequest, expand, mix
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import Rules, Target, UsageError
@@ -44,7 +44,7 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Load:
+class Workload:
     """How requests are put to the cache."""
 
     decodes: bool  # Each request also generates its output, a token a step.
@@ -80,8 +80,13 @@ class _ArrayMemory:
             tier: np.zeros((blocks + extra_blocks) * config.block_size, np.int64)
             for tier, blocks in _blocks_by_tier(config).items()
         }
-        self.device = self._tiers["device"]
         self._hits_by_tier = hits_by_tier
+
+    def write(self, slots: Array, values: Array) -> None:
+        self._tiers["device"][slots] = values
+
+    def read(self, slots: Array) -> Array:
+        return self._tiers["device"][slots]
 
     def apply(self, copy: Copy) -> None:
         values = self._tiers[copy.source_tier][copy.source : copy.source + copy.length]
@@ -94,11 +99,11 @@ class Server:
     """Plays the scheduler and the model for one pass over a trace, and fills in `totals`."""
 
     def __init__(
-        self, target: Target, config: Config, load: Load, guard: Guard, totals: Totals
+        self, target: Target, config: Config, workload: Workload, guard: Guard, totals: Totals
     ) -> None:
         assert target.cache is not None
         extra_blocks = target.rules.extra_blocks or 0
-        self._tell = Judge("trace", Setting(config, Rules(extra_blocks=extra_blocks))).hear
+        self._tell = Judge("trace", CaseContext(config, Rules(extra_blocks=extra_blocks))).hear
         try:
             self._door = Door(target.cache, config, target.rules, guard, self._tell)
             self._door.connect_failpoints()
@@ -112,7 +117,7 @@ class Server:
         self._totals = totals
         self._rules = target.rules
         self._config = config
-        self._load = load
+        self._workload = workload
         self._requests_read = 0
         self._running: list[_Job] = []
         self._waiting: deque[_Job] = deque()
@@ -125,9 +130,9 @@ class Server:
             prefilling = self._admit_all(requests)
             self._compute(decoding, prefilling)
             for job in decoding:
-                self._commit(job, is_checked=False)
+                self._commit(job, was_just_read=False)
             for job in prefilling:
-                self._commit(job, is_checked=True)
+                self._commit(job, was_just_read=True)
             while "deliver" in self._door.has and self._door.call("deliver", 0):
                 pass  # A copy is late for one step, and not for the whole trace.
             if prefilling:
@@ -160,14 +165,14 @@ class Server:
 
     def _tokens_of(self, request: TraceRequest, name: str) -> Tokens:
         tokens = request.tokens
-        if self._load.decodes:
+        if self._workload.decodes:
             if request.output_length is None:
                 raise UsageError(
                     f"--decode needs an output_length, and {name} of the trace has none"
                 )
             fed_back = max(request.output_length - 1, 0)  # The last token is only sampled.
-            id_of_no_prompt = -self._requests_read
-            tokens = np.concatenate([tokens, expand([id_of_no_prompt], fed_back, fed_back)])
+            unique_output_id = -self._requests_read
+            tokens = np.concatenate([tokens, expand([unique_output_id], fed_back, fed_back)])
         if tokens.max() > self._rules.token_max:
             raise UsageError(f"{name} has a token id above the target's Rules.token_max")
         return tokens
@@ -192,7 +197,9 @@ class Server:
 
     def _admit_all(self, requests: Iterator[TraceRequest]) -> list[_Job]:
         admitted = []
-        while len(self._running) < self._load.concurrency and (job := self._next_waiting(requests)):
+        while len(self._running) < self._workload.concurrency and (
+            job := self._next_waiting(requests)
+        ):
             tokens: Any = job.tokens[: job.known]
             prompt = Prompt(tokens if self._rules.takes_arrays else tokens.tolist())
             hit = self._timed("admit", job.name, prompt, job.known)
@@ -212,17 +219,17 @@ class Server:
             totals.requests += 1
             totals.prompt_tokens += job.known
             totals.hit_tokens += hit
-        if self._load.decodes:
+        if self._workload.decodes:
             totals.output_tokens += 1
         totals.hit_tokens_by_tier["device"] += hit
 
-    def _commit(self, job: _Job, *, is_checked: bool) -> None:
+    def _commit(self, job: _Job, *, was_just_read: bool) -> None:
         self._timed("commit", job.name)
         job.computed = job.known
         if job.computed < len(job.tokens):
             job.known += 1
             return
-        if not is_checked:
+        if not was_just_read:
             self._check_once_more(job)
         self._release(job)
 
@@ -254,7 +261,8 @@ class Server:
             written = np.concatenate([slots[job][job.computed :] for job in batch])
             for copy in self._door.take_copies():
                 self._memory.apply(copy)
-            self._memory.device[written] = values
+            # The slots and the hit are the target's, so a failure here is its own.
+            self._door.guarded("write", self._memory.write, written, values)
         for job in prefilling:
             self._read(job, slots[job])
 
@@ -273,5 +281,5 @@ class Server:
         if self._memory is None:
             values = np.asarray(self._door.call("read", _GROUP, slots))
         else:
-            values = self._memory.device[slots]
+            values = self._memory.read(slots)
         self._tell(facts.TraceRead(job.name, slots, values, job.fingerprints[: len(slots)]))

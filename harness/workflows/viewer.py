@@ -55,7 +55,7 @@ class _PoolViewer:
         self._view = view
         self._config = run.config
         self._is_one_pool = run.rules.shared_pool
-        self._meaning = run.setting.fingerprints.meaning
+        self._meaning = run.context.fingerprints.meaning
         self._readers: defaultdict[tuple[int, int], list[str]] = defaultdict(list)  # By block.
         self._prefixes_in_pool: Snapshot = {}
 
@@ -65,7 +65,7 @@ class _PoolViewer:
             self._add_request(reader)
         link_states: dict[int, str] = {}
         if "links" in door.has and has_one_full_group(self._config):
-            link_states = {link.block: link.state for link in door.links()}
+            link_states = {link.block: link.state for link in door.listing("links")}
         capacities = self._config.capacities
         if self._is_one_pool:
             capacities = (sum(capacities),)

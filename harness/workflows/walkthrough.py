@@ -23,7 +23,7 @@ class Walkthrough:
 
 
 def what_it_lacks(target: Target, case: Case) -> list[str]:
-    """Name what the case needs and the target does not offer. A target that dies lacks nothing."""
+    """Name what the case needs and the target does not offer. If it dies first, name nothing."""
 
     def work(journal: Journal, send: Send) -> None:
         send(watched_self_check(target, journal, PATIENCE_SECONDS).lacks(case))

@@ -75,7 +75,8 @@ class Engine:
 
     def advice(self) -> str:
         """Name the tested versions, and the command that installs the newest."""
-        versions = " and ".join(release.version for release in self.releases)
+        *newer, oldest = (release.version for release in self.releases)
+        versions = f"{', '.join(newer)} and {oldest}" if newer else oldest
         return (
             f"kvproof is tested with {self.title} {versions}."
             " To install one with no CUDA, run"

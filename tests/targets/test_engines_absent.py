@@ -1,5 +1,7 @@
 """An engine that is missing, or whose interface has moved, is never a skip or a pass."""
 
+import re
+
 import pytest
 
 from kvproof.reference.target import UsageError
@@ -26,5 +28,5 @@ def test_a_moved_interface_names_the_tested_versions(cli, tmp_path):
     done = cli("check", "vllm")
     assert done.returncode == 2
     assert "Its interface may have moved" in done.stderr
-    versions = " and ".join(release.version for release in VLLM.releases)
-    assert f"tested with vLLM {versions}" in done.stderr
+    tested = done.stderr.partition("tested with vLLM ")[2].partition(". To install")[0]
+    assert re.split(", | and ", tested) == [release.version for release in VLLM.releases]

@@ -103,3 +103,14 @@ def test_requests_on_one_line_are_distinct(cli):
     value = cli("trace", "-", "--target", "spec", *options, input=requests).value
     assert (value["verdict"], value["output_tokens"]) == ("pass", 120)
     assert value["preemptions"] > 0
+
+
+def test_an_impossible_hit_is_a_finding_and_no_internal_error(trace, tmp_path):
+    (tmp_path / "negative.py").write_text(
+        "from kvproof.reference.cache import SpecCache\n"
+        "class Cache(SpecCache):\n"
+        "    def admit(self, request, prompt, budget):\n"
+        "        hit = super().admit(request, prompt, budget)\n"
+        "        return -1 if request.startswith('request') else hit\n"
+    )
+    assert trace("--target", "negative.py:Cache").returncode == 1

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import pytest
+
 from kvproof import Config, Copy, Plan, Rules, Target, Work
-from kvproof.harness.cases.ops import Admit, Schedule, Speculate, Submit
+from kvproof.harness.cases.ops import Admit, Fault, Release, Schedule, Speculate, Submit
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.executor import Executor
 from kvproof.reference.cache import SpecCache
@@ -86,3 +88,42 @@ def test_every_config_has_every_option_and_a_block_past_the_headroom(search):
     rules = Rules(options={"policy": ("lru", "lfu")}, headroom_blocks=1)
     (finding,) = search(Target(cache=Picky, rules=rules), fail_fast=True).findings
     assert "the real bug" in finding.breach.message
+
+
+def test_a_fault_may_be_absorbed_while_a_lazy_answer_is_read():
+    class DropsAllIfACopyFails(SpecCache):
+        def set_failpoint(self, failpoint):
+            self.failpoint = failpoint
+
+        def take_copies(self):
+            try:
+                self.failpoint("copy")
+            except OSError:
+                for block in self.eviction_order():
+                    self._evict(block)
+            yield from ()
+
+    target = Target(cache=DropsAllIfACopyFails, rules=Rules(fault_points=("copy",)))
+    cached, other = PromptData((1, 1)), PromptData((2,))
+    ops = (Admit("A", cached), Release("A"), Fault("copy"), Admit("B", other), Admit("C", cached))
+    assert breach_of(target, "cache", 16, ops) is None
+
+
+@pytest.mark.parametrize("tokens_again", [[1, 2], None])
+def test_a_plan_may_give_one_request_two_chunks(tokens_again):
+    class Splitting:
+        def __init__(self, config):
+            pass
+
+        def submit(self, request, prompt, max_tokens):
+            return True
+
+        def schedule(self):
+            first = Work("A", 0, 1, [[0]], samples=False, tokens=[1, 2])
+            return Plan([first, Work("A", 1, 1, [[0, 1]], tokens=tokens_again)])
+
+        def complete(self, sampled):
+            return []
+
+    ops = (Submit("A", PromptData((1, 2))), Schedule())
+    assert breach_of(Target(scheduler=Splitting), "scheduler", 4, ops) is None

@@ -45,7 +45,7 @@ def test_reordered_and_extra_keys_give_the_same_case(original, write):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "at format: version 2, .* upgrade kvproof"),
+        ('"format": 1', '"format": 99', "at format: version 99, .* upgrade kvproof"),
         ('"format": 1,', "", "missing required field `format`"),
         ('"format": 1,', '"format": 1', "line 3, column 3: not valid JSON"),
         ('"format": 1,', '"format": 1, "contract": "tree",', "'contract' is given twice"),

@@ -5,7 +5,7 @@ import pytest
 from kvproof import Config, Group, Prompt, Rules
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.check import Setting
+from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.harness.properties.requests import Reader
 
@@ -15,14 +15,14 @@ class History:
 
     def __init__(self, source="cache", config=None, groups=None, **rules):
         config = config or Config(2, 4, groups or (Group(),))
-        self.setting = Setting(config, Rules(**rules))
-        self._judge = Judge(source, self.setting)
+        self.context = CaseContext(config, Rules(**rules))
+        self._judge = Judge(source, self.context)
 
     def reader(self, name, tokens, *slots, start=0, end=None, drafts=0, **prompt):
         """Describe a request, with a list of slots for each group, or else slots of its own."""
         prompt = Prompt(tokens, **prompt)
-        prefixes = self.setting.fingerprints.of(prompt.scope, prompt.symbols())
-        slots = slots or [list(range(len(tokens)))] * len(self.setting.config.groups)
+        prefixes = self.context.fingerprints.of(prompt.scope, prompt.symbols())
+        slots = slots or [list(range(len(tokens)))] * len(self.context.config.groups)
         return Reader(name, prefixes, start, len(tokens) if end is None else end, drafts, slots)
 
     def served(self, reader):

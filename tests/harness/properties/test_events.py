@@ -15,7 +15,7 @@ def test_a_stream_that_follows_the_cache_is_accepted_and_counted(history):
     h = history()
     looks = seen(STORE_BOTH, [FIRST, SECOND]), seen([Removed(SECOND)], [FIRST])
     assert h.verdict(*looks, seen([Cleared()], [])) is None
-    assert h.setting.reached["events"] == 4
+    assert h.context.reached["events"] == 4
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_the_caches_own_audit_is_believed(history):
 def test_refusing_the_last_probe_is_a_leak_unless_counters_say_otherwise(
     history, has_counters, verdict
 ):
-    drained = facts.Faulted("admit"), facts.Drained(8, has_counters)
+    drained = facts.Faulted("admit"), facts.Probing(8, has_counters)
     assert history().verdict(*drained, facts.Refused("admit", "Z", 8)) == verdict
 
 

@@ -21,7 +21,7 @@ def test_every_whole_block_that_was_committed_is_owed(history, hit, verdict):
 def test_an_owed_hit_is_counted(history):
     h = history(config=ROOMY)
     after_serving(h, hit=4)
-    assert h.setting.reached["owed_hits"] == 1
+    assert h.context.reached["owed_hits"] == 1
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_an_item_at_another_offset_is_told_from_another_item(history):
 def test_kv_of_the_old_weights_is_wrong(history):
     h = history()
     old = h.reader("A", [1])
-    h.setting.fingerprints.weights += 1
+    h.context.fingerprints.weights += 1
     verdict = h.verdict(facts.Launched([old]), reads(h.reader("B", [1]), old.prefixes))
     assert verdict == "right-kv: differs in weights"
 
