@@ -113,4 +113,4 @@ def test_an_impossible_hit_is_a_finding_and_no_internal_error(trace, tmp_path):
         "        hit = super().admit(request, prompt, budget)\n"
         "        return -1 if request.startswith('request') else hit\n"
     )
-    assert trace("--target", "negative.py:Cache").returncode == 1
+    assert trace("--decode", target="negative.py:Cache").returncode == 1
