@@ -116,7 +116,10 @@ class Batcher:
         if not self.batch:
             return
         batch = [self.locate(request) for request in self.batch]
-        bystanders = [self.locate(r) for r in self.on_device() if r not in self.batch]
+        bystanders = []
+        for request in self.live.values():
+            if not request.is_suspended and request not in self.batch:
+                bystanders.append(self.locate(request))
         if self._plain_memory:
             self._plain_memory.apply(self._door.take_copies())
         else:
@@ -138,13 +141,15 @@ class Batcher:
             self.batch.remove(request)
         self._tell(facts.Released(request.as_reader(), is_abandoned))
 
-    def on_device(self) -> list[Request]:
-        """Return the live requests that are not suspended."""
-        return [request for request in self.live.values() if not request.is_suspended]
+    def on_device(self) -> list[Reader]:
+        """Return the live requests that are not suspended, with the slots that they have now."""
+        return [self.locate(request) for request in self.live.values() if not request.is_suspended]
 
     def locate(self, request: Request) -> Reader:
         """Ask for the request's slots again, since any op may have moved them."""
-        request.slots = [self._door.slots(request.name, g, request.end) for g in self._groups]
+        request.slots = []
+        for group in self._groups:
+            request.slots.append(self._door.slots(request.name, group, request.end))
         return request.as_reader()
 
     def _begin_step(self) -> None:

@@ -71,7 +71,7 @@ class CacheRun(Run):
 
     def readers(self) -> list[Reader]:
         """Return the requests on the device, with the slots that they have now."""
-        return [self._batcher.locate(request) for request in self._batcher.on_device()]
+        return self._batcher.on_device()
 
     def state(self) -> object | None:
         """Return what the spec holds and where each request stands, if the spec is exact."""
@@ -120,7 +120,7 @@ class CacheRun(Run):
         return [name for name, request in self.live.items() if request.is_suspended]
 
     def _rule_to_release(self, name: str | None) -> str | None:
-        is_in_step = any(request.name == name for request in self._batcher.batch)
+        is_in_step = name is not None and self.live[name] in self._batcher.batch
         return "abandons" if is_in_step else None
 
     def _rule_to_clear(self, name: str | None) -> str | None:
@@ -136,7 +136,8 @@ class CacheRun(Run):
         if request := self._batcher.admit(op.request, op.prompt, op.budget):
             hit = request.start
             note = f"reuses {hit}"
-            self.reached.update(shown_by_admission(self.config, op.prompt, hit, request.end))
+            for feature in shown_by_admission(self.config, op.prompt, hit, request.end):
+                self.reached[feature] += 1
         if not op.batched:
             self._batcher.step()
         return note

@@ -60,7 +60,7 @@ class Door:
     ) -> None:
         self._factory = factory
         self._config = config
-        self._rules = rules
+        self._copies_inputs = rules.copies_inputs
         self._guard = guard
         self._tell = tell
         self.failpoints = Failpoints()
@@ -79,7 +79,8 @@ class Door:
             self._tell(error.failure)
             # The judge has let the failure pass, so it stands for a refusal.
             answer = None if name in _CALLS_THAT_GIVE_NONE_AFTER_A_FAULT else False
-        self._tell_of_new_faults(name)
+        if self.failpoints.count != self._faults_told:
+            self._tell_of_faults(name)
         return answer
 
     def listing(self, name: str, *args: object) -> list[Any]:
@@ -100,7 +101,8 @@ class Door:
         except CallError as error:
             self._tell(error.failure)
             raise
-        self._tell_of_new_faults(name)
+        if self.failpoints.count != self._faults_told:
+            self._tell_of_faults(name)
         return answer
 
     def method(self, name: str) -> object:
@@ -124,7 +126,9 @@ class Door:
         hit: int | None = self.call("admit", request, given, budget)
         if hit is not None:
             hit = _as_int("admit", hit, "the number of tokens reused, or None")
-        self._scribble(given.tokens, given.extra_ids)
+        if self._copies_inputs:
+            _scribble(given.tokens)
+            _scribble(given.extra_ids)
         self._tell(facts.Answered("admit", (request, prompt, budget), hit))
         return hit
 
@@ -132,7 +136,8 @@ class Door:
         """Call `extend` or `speculate`, and say whether the tokens got slots."""
         given = list(tokens)
         is_granted = _as_bool(name, self.call(name, request, given))
-        self._scribble(given)
+        if self._copies_inputs:
+            _scribble(given)
         self._tell(facts.Answered(name, (request, tokens), is_granted))
         return is_granted
 
@@ -154,8 +159,10 @@ class Door:
         slots = self.listing("slots", request, group)[:length]
         if slots and type(slots[-1]) is not int:
             slots = [_as_int("slots", slot, "integers") for slot in slots]
-        self._tell(facts.Located(request, group, max(slots, default=0)))
-        return slots + [NO_SLOT] * (length - len(slots))
+        self._tell(facts.Located(request, group, max(slots) if slots else 0))
+        if len(slots) < length:
+            slots += [NO_SLOT] * (length - len(slots))
+        return slots
 
     def take_copies(self) -> list[Copy]:
         """Return the copies that the next step must apply, if the target orders any."""
@@ -212,10 +219,9 @@ class Door:
         when_new = _count_references(self.guarded(CONSTRUCTOR, self._factory, self._config))
         return facts.SizeSeen(when_new, _count_references(self._instance))
 
-    def _tell_of_new_faults(self, call: str) -> None:
-        if self.failpoints.count != self._faults_told:
-            self._faults_told = self.failpoints.count
-            self._tell(facts.Faulted(call))
+    def _tell_of_faults(self, call: str) -> None:
+        self._faults_told = self.failpoints.count
+        self._tell(facts.Faulted(call))
 
     def _items(self, name: str, kind: Any) -> list[Any]:
         items = self.listing(name)
@@ -225,12 +231,11 @@ class Door:
                 raise _wrong_type(name, f"items of kvproof.{names}", item)
         return items
 
-    def _scribble(self, *inputs: Sequence[int]) -> None:
-        """Overwrite the lists that a call was given, if the target says that it copies them."""
-        if self._rules.copies_inputs:
-            for values in inputs:
-                assert isinstance(values, list)
-                values[:] = [_SCRIBBLE] * len(values)
+
+def _scribble(values: Sequence[int]) -> None:
+    """Overwrite a list that a call was given, which a target that copies it will not notice."""
+    assert isinstance(values, list)
+    values[:] = [_SCRIBBLE] * len(values)
 
 
 def _count_references(root: object) -> int:

@@ -44,7 +44,7 @@ class Inspector:
         if "audit" in door.has:
             self._tell(facts.AuditSeen(door.listing("audit")))
         if "links" in door.has and has_one_full_group(self._config):
-            readers = [self._batcher.locate(request) for request in self._batcher.on_device()]
+            readers = self._batcher.on_device()
             self._tell(facts.LinksSeen(door.links(), readers))
 
     def look_at_size(self) -> None:

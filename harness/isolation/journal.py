@@ -20,6 +20,8 @@ class Journal:
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _BYTES)
         self._header = memoryview(self._memory)[:_HEADER_BYTES].cast("q")
+        # One pickler for a whole case names each class once, which is most of an op's cost.
+        self._pickler = pickle.Pickler(self._memory)
 
     @property
     def pulses(self) -> int:
@@ -34,11 +36,12 @@ class Journal:
         """Start a case, in place of the last."""
         self._memory.seek(_HEADER_BYTES)
         self._header[_IS_FINISHING] = False
+        self._pickler.clear_memo()
         self.record((contract, config))
 
     def record(self, entry: Op | tuple[Contract, Config]) -> None:
         """Add an entry. It counts only once it is whole."""
-        self._memory.write(pickle.dumps(entry))
+        self._pickler.dump(entry)
         self._header[_END_OF_ENTRIES] = self._memory.tell()
         self._header[_PULSES] += 1
 
@@ -49,9 +52,10 @@ class Journal:
     def read(self) -> tuple[Case, int | None] | None:
         """Return the case so far and the index of the op under way, if a case was begun."""
         self._memory.seek(_HEADER_BYTES)
+        unpickler = pickle.Unpickler(self._memory)
         entries = []
         while self._memory.tell() < self._header[_END_OF_ENTRIES]:
-            entries.append(pickle.load(self._memory))
+            entries.append(unpickler.load())
         if not entries:
             return None
         (contract, config), *ops = entries

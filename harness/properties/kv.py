@@ -108,21 +108,6 @@ class RightKv(Check):
         )
 
 
-class _Writes:
-    """What is being written to one pool: a fingerprint for each slot, and the writer's name."""
-
-    def __init__(self, writers: Sequence[Reader], groups: Sequence[int]) -> None:
-        self._parts = [
-            (writer.name, writer.writes(group)) for group in groups for writer in writers
-        ]
-        self.values: dict[int, int] = {}
-        for _, values in self._parts:
-            self.values.update(values)
-
-    def last_writer(self, slot: int) -> str:
-        return next(name for name, values in reversed(self._parts) if slot in values)
-
-
 class SoleWriter(Check):
     """No write changes a slot that a live request will still read."""
 
@@ -143,49 +128,65 @@ class SoleWriter(Check):
             return
         readers = (*fact.batch, *fact.bystanders)
         for groups in self._groups_by_pool:
-            self._check(_Writes(fact.batch, groups), readers, groups)
+            self._check(fact.batch, groups, readers, groups)
 
     @hears(facts.Loaded)
     def _loaded(self, fact: facts.Loaded) -> None:
         for groups in self._groups_by_pool:
             for group in groups:
-                self._check(_Writes([fact.reader], [group]), fact.bystanders, groups)
+                self._check([fact.reader], [group], fact.bystanders, groups)
 
-    def _check(self, writes: _Writes, readers: Sequence[Reader], groups: Sequence[int]) -> None:
-        written_slots = writes.values.keys()
-        for group in groups:
-            for reader in readers:
-                slots = reader.slots[group]
-                for positions in self._still_read(reader, group):
-                    if not written_slots.isdisjoint(slots[positions.start : positions.stop]):
-                        self._check_positions(writes, reader, group, positions)
-
-    def _still_read(self, reader: Reader, group: int) -> list[range]:
-        """Return the positions that the reader needs once this step has written."""
-        if self._groups[group].kind == "state":
-            return [reader.states_kept()]
-        return positions_read(self._groups[group], reader.start, reader.end)
-
-    def _check_positions(
-        self, writes: _Writes, reader: Reader, group: int, positions: range
+    def _check(
+        self,
+        writers: Sequence[Reader],
+        groups_written: Sequence[int],
+        readers: Sequence[Reader],
+        groups_read: Sequence[int],
     ) -> None:
-        """A write is harmless if it is of the very fingerprint that the reader expects."""
-        slots, prefixes, values = reader.slots[group], reader.prefixes, writes.values
-        for position in positions:
-            slot = slots[position]
-            if slot in values and values[slot] != prefixes[position] + group:
-                raise self._overwritten(writes, reader, group, position)
+        """Judge the writes to one pool. That of the fingerprint which a reader expects is fine."""
+        writes: dict[int, int] = {}
+        for group in groups_written:
+            for writer in writers:
+                writes.update(writer.writes(group))
+        for group in groups_read:
+            for reader in readers:
+                position = self._first_overwritten(writes, reader, group)
+                if position is not None:
+                    slot = reader.slots[group][position]
+                    name = _last_writer(writers, groups_written, slot)
+                    raise self._overwritten(name, writes[slot], reader, group, position)
 
-    def _overwritten(self, writes: _Writes, reader: Reader, group: int, position: int) -> Violation:
-        fingerprints, slot = self.context.fingerprints, reader.slots[group][position]
-        value, writer = writes.values[slot], writes.last_writer(slot)
+    def _first_overwritten(self, writes: dict[int, int], reader: Reader, group: int) -> int | None:
+        slots, prefixes = reader.slots[group], reader.prefixes
+        if self._groups[group].kind == "state":
+            still_read = [reader.states_kept()]
+        else:
+            still_read = positions_read(self._groups[group], reader.start, reader.end)
+        for positions in still_read:
+            if writes.keys().isdisjoint(slots[positions.start : positions.stop]):
+                continue
+            for position in positions:
+                slot = slots[position]
+                if slot in writes and writes[slot] != prefixes[position] + group:
+                    return position
+        return None
+
+    def _overwritten(
+        self, writer: str, value: int, reader: Reader, group: int, position: int
+    ) -> Violation:
+        fingerprints = self.context.fingerprints
         evidence = _evidence(fingerprints, reader, group, position, value, writer)
         message = (
-            f"{writer} writes {evidence['found']} into slot {slot},"
+            f"{writer} writes {evidence['found']} into slot {evidence['slot']},"
             f" which {reader.name} still reads as {evidence['expected']}"
         )
         signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
         return Violation(self.name, signature, message, evidence=evidence)
+
+
+def _last_writer(writers: Sequence[Reader], groups: Sequence[int], slot: int) -> str:
+    names = [each.name for group in groups for each in writers if slot in each.writes(group)]
+    return names[-1]
 
 
 def _mismatch(fingerprints: Fingerprints, wanted: int, value: int) -> str:

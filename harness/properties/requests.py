@@ -20,8 +20,11 @@ class Reader(Struct, frozen=True):
     def writes(self, group: int) -> dict[int, int]:
         """Return the fingerprint that the step puts into each slot of a group."""
         slots, prefixes = self.slots[group], self.prefixes
-        positions = range(self.start, self.end)
-        return {slots[at]: prefixes[at] + group for at in positions if slots[at] >= 0}
+        writes = {}
+        for position in range(self.start, self.end):
+            if slots[position] >= 0:
+                writes[slots[position]] = prefixes[position] + group
+        return writes
 
     def states_kept(self) -> range:
         """Return the positions whose states it may go on from, as any draft may be rejected."""
