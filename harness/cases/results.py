@@ -1,10 +1,18 @@
 """What a check or a replay gives back, for every output format to render."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kvproof.harness.cases.case import Breach, Case, Contract, Verdict
+
+Reached = defaultdict[Contract, Counter[str]]
+"""How often each behaviour was met. One contract's counts never stand in for another's."""
+
+
+def no_counts() -> Reached:
+    """Return the counts of a run that has reached nothing yet."""
+    return defaultdict(Counter)
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,22 @@ class Result:
     ops: int = 0
     cases: int = 0
     search_seconds: float = 0.0
-    reached: Counter[str] = field(default_factory=Counter)
+    reached_by_contract: Reached = field(default_factory=no_counts)
     skipped: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     known: Counter[Known] = field(default_factory=Counter)  # With the number of cases.
     bounds: list[Bounds] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why the absence of findings is no pass.
+
+    @property
+    def reached(self) -> Counter[str]:
+        """The counts of all contracts, added up."""
+        return sum(self.reached_by_contract.values(), Counter())
+
+    def add_reached(self, more: Reached) -> None:
+        """Add the counts of another part of the run."""
+        for contract, counts in more.items():
+            self.reached_by_contract[contract].update(counts)
 
     @property
     def verdict(self) -> Verdict:

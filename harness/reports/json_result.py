@@ -32,6 +32,10 @@ def result_value(result: Result) -> dict[str, Any]:
         "cases": result.cases,
         "search_seconds": round(result.search_seconds, 3),
         "reached": dict(sorted(result.reached.items())),
+        "reached_by_contract": {
+            contract: dict(sorted(counts.items()))
+            for contract, counts in sorted(result.reached_by_contract.items())
+        },
         "skipped": result.skipped,
         "findings": [_finding_value(finding) for finding in result.findings],
         "known": [{**asdict(known), "count": count} for known, count in result.known.items()],

@@ -42,7 +42,7 @@ def finding_text(finding: Finding) -> str:
 
 def summary_lines(result: Result) -> list[str]:
     """Return the lines that end a run: what it covered and left out, and last the verdict."""
-    lines = [f"reached: {_reached(result.reached)}"]
+    lines = _reached_lines(result)
     if result.skipped:
         lines.append(f"skipped: {_by_reason(result.skipped)}")
     lines += [f"bounded: {_bounded(bounds)}" for bounds in result.bounds]
@@ -53,6 +53,15 @@ def summary_lines(result: Result) -> list[str]:
         lines += [f"inconclusive: {doubt}" for doubt in result.doubts]
     lines.append(_verdict_line(result))
     return [printable(line) for line in lines]
+
+
+def _reached_lines(result: Result) -> list[str]:
+    if len(result.reached_by_contract) <= 1:
+        return [f"reached: {_reached(result.reached)}"]
+    return [
+        f"reached: {contract}: {_reached(counts)}"
+        for contract, counts in sorted(result.reached_by_contract.items())
+    ]
 
 
 def _reached(reached: Mapping[str, int]) -> str:

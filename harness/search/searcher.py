@@ -8,7 +8,7 @@ from itertools import combinations
 
 from kvproof.harness.cases.case import Case, Contract, Driver, Outcome
 from kvproof.harness.cases.profile import Profile
-from kvproof.harness.cases.results import Bounds, Known
+from kvproof.harness.cases.results import Bounds, Known, Reached, no_counts
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.execution.single_case import QUICK_SECONDS, fuel_for
@@ -18,7 +18,7 @@ from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
 from kvproof.harness.search.scale_cases import scale_cases
 from kvproof.harness.search.swarm import swarm
-from kvproof.reference.target import Target, UsageError
+from kvproof.reference.target import Rules, Target, UsageError
 
 _OPS_BEFORE_SCALE = 3000
 _OPS_BETWEEN_SCALE = 300
@@ -49,7 +49,7 @@ class Tally:
     ops: int = 0
     cases: int = 0
     seconds: float = 0.0
-    reached: Counter[str] = field(default_factory=Counter)
+    reached: Reached = field(default_factory=no_counts)
     breaches: Counter[tuple[str, str]] = field(default_factory=Counter)
     known: Counter[Known] = field(default_factory=Counter)
     bounds: list[Bounds] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Searcher:
         guard = Guard(self.search.patience, pulse=journal.pulse)
         executor = Executor(self.target, guard, journal)
         profile = self._narrowed(self_check(executor))
-        send(profile)
+        send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
         tally = Tally()
         with guard:  # Imports can be slow, and the timer shows the watchdog that all is well.
             outcomes = self._outcomes(executor, profile, tally)
@@ -181,8 +181,9 @@ class _Reporter:
         tally.ops += outcome.executed
         tally.cases += 1
         tally.seconds = time.monotonic() - self._started
-        tally.reached.update(outcome.reached)
-        self._mixes[frozenset(self._features.intersection(outcome.reached))] += 1
+        tally.reached[outcome.case.contract].update(outcome.reached)
+        if outcome.case.contract == "cache":
+            self._mixes[frozenset(self._features.intersection(outcome.reached))] += 1
         if self._is_worth_sending(outcome):
             self.send_tally()
             self._send(Suspect(outcome, tally.seconds, self._has_cut_a_call))
@@ -194,7 +195,7 @@ class _Reporter:
     def send_tally(self) -> None:
         for mix, cases in self._mixes.items():
             for one, other in combinations(sorted(mix), 2):
-                self._tally.reached[f"pair:{one}+{other}"] += cases
+                self._tally.reached["cache"][f"pair:{one}+{other}"] += cases
         self._mixes.clear()
         self._sent_at = self._tally.seconds
         self._send(self._tally)

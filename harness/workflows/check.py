@@ -84,7 +84,7 @@ class CheckJob:
     def _hear(self, child: Child, message: object) -> None:
         match message:
             case Profile():
-                self._profile = message
+                self._profile = replace(message, rules=self._target.rules)
             case Tally():
                 self._tallies[child] = message
                 self._show_progress()
@@ -182,7 +182,7 @@ class CheckJob:
         for child, tally in self._tallies.items():
             result.ops += tally.ops
             result.cases += tally.cases
-            result.reached.update(tally.reached)
+            result.add_reached(tally.reached)
             result.bounds += tally.bounds
             result.known += tally.known
             seconds_by_job[self._searchers[child].job] += tally.seconds

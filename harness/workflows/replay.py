@@ -1,6 +1,7 @@
 """Run a saved case again."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from kvproof.harness.cases.case import SKIPPED, Case, Outcome
@@ -18,7 +19,7 @@ from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.judge import skipped
-from kvproof.reference.target import Target
+from kvproof.reference.target import Rules, Target
 
 
 def replay(
@@ -43,7 +44,8 @@ def replay(
     if outcome.is_hang:
         outcome = run_patiently(target, case, patience)
 
-    result.ops, result.cases, result.reached = outcome.executed, 1, outcome.reached
+    result.ops, result.cases = outcome.executed, 1
+    result.reached_by_contract[case.contract] = outcome.reached
     seconds = result.search_seconds = time.monotonic() - started
     if outcome.breach is None:
         if doubt := _why_no_pass(saved, path, outcome):
@@ -65,7 +67,7 @@ def combined(results: list[Result]) -> Result:
         total.ops += result.ops
         total.cases += result.cases
         total.search_seconds += result.search_seconds
-        total.reached += result.reached
+        total.add_reached(result.reached_by_contract)
         total.skipped += [name for name in result.skipped if name not in total.skipped]
         total.findings += result.findings
         total.known += result.known
@@ -80,7 +82,7 @@ def _run_watched(
 
     def work(journal: Journal, send: Send) -> None:
         profile = watched_self_check(target, journal, patience)
-        send(profile)
+        send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
         if not profile.lacks(case):
             send(run_guarded(target, case, min(QUICK_SECONDS, patience), journal=journal))
 
@@ -88,7 +90,7 @@ def _run_watched(
     for message in messages_from(work, patience):
         match message:
             case Profile():
-                profile = message
+                profile = replace(message, rules=target.rules)
             case Outcome():
                 outcome = message
             case Death():
