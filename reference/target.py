@@ -7,6 +7,9 @@ from typing import Literal
 from kvproof.reference.contracts import Cache, Scheduler, Tree
 from kvproof.reference.vocabulary import Config, GroupKind, Tier
 
+Limit = int | Callable[[Config], int] | None
+"""A number, a function that gives it for a config, or None if it is not declared."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
@@ -50,6 +53,19 @@ class Rules:
     extra_blocks: int | None = 0  # Block ids past the config's. None if slots index no pool.
     states_per_request: int = 3  # The most blocks of a state group that one request holds.
     references_per_token: int = 100  # Bounds an idle cache's growth, per token of capacity.
+    ring_windows: bool = False  # A step reads its window first, and then writes over the oldest.
+
+    # Its limits. What depends on one goes unchecked until it is declared.
+    token_budget: Limit = None  # The most positions that a scheduler computes in one step.
+    context_length: Limit = None  # The most tokens of one request, generated ones included.
+    live_requests_max: Limit = None  # The most requests that hold blocks at once.
+    preallocates: Limit = None  # Tokens past those it knows, for which a request may hold blocks.
+
+    # Its policies, which also go unchecked until they are declared.
+    evicts_lru: bool = False  # Least recently released first, and of one release the deepest.
+    eviction_surplus: Limit = None  # The most blocks that it evicts beyond those it needs.
+    offloads: bool = False  # What it evicts moves down a tier, and only the last tier drops.
+    overtakes_max: Limit = None  # How many later requests may start while an earlier one waits.
 
     # Trees only.
     short_blocks: bool = False  # A path's last block may be short, until a longer one covers it.

@@ -165,6 +165,7 @@ class Work:
     drafts: int = 0
     pads: bool = False  # The drafts only fill out the batch, and none can be accepted.
     tokens: Sequence[int] | None = None  # All that it knows, when it starts or starts again.
+    inputs: Sequence[int] | None = None  # The ids that the model is fed. Below 0 if not yet known.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,17 @@
 """What a target can do, and so which cases it can run and what a search of it must reach."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.configs import block_sizes, layout_of
 from kvproof.harness.cases.ops import Needs
+from kvproof.harness.cases.wording import counted
 from kvproof.reference.target import Rules
+
+_COUNT_OF_REQUESTS_SERVED = {"tree": "attaches", "cache": "releases", "scheduler": "finished"}
+_SERVED_MIN = 20
 
 
 def methods_of(protocol: type) -> list[str]:
@@ -53,21 +58,62 @@ class Profile:
         }
         return [name for name, is_supported in supported.items() if is_supported]
 
-    def must_reach(self) -> list[str]:
-        """Name the counts in `reached` without which a search is inconclusive."""
-        wanted = ["hits", "clears", *self.rules.must_reach]
-        if "scheduler" in self.contracts:
+    def doubts(self, reached: Mapping[Contract, Mapping[str, int]]) -> list[str]:
+        """Say why a search with these counts is too thin for a pass, if it is."""
+        doubts = []
+        for contract in self.contracts:
+            under = f" under the {contract.title()} contract" if len(self.contracts) > 1 else ""
+            for doubt in self._doubts_under(contract, Counter(reached.get(contract, {}))):
+                doubts.append(f"the search{under} {doubt}")
+        # A target's own counts may come from any of its contracts.
+        seen = {name for counts in reached.values() for name, count in counts.items() if count}
+        if unreached := [name for name in self.rules.must_reach if name not in seen]:
+            doubts.append(f"the search never reached: {', '.join(unreached)}")
+        return doubts
+
+    def must_reach(self, contract: Contract) -> list[str]:
+        """Name the counts in one contract's `reached` without which a search is inconclusive."""
+        wanted = ["hits", "clears"]
+        if contract == "tree":
+            wanted += ["removals", "interruptions"]
+        if contract == "scheduler":
             wanted += ["finished", "aborts", "batches"]
             if "loads" in self.capabilities["scheduler"]:
                 wanted += ["late_loads", "failed_loads"]
-        if "tree" in self.contracts:
-            wanted += ["removals", "interruptions"]
-        if "cache" in self.contracts:
+        if contract == "cache":
             wanted += ["evictions", "refusals", "releases", "batches", *self.features()]
             if self.rules.abandons:
                 wanted.append("interruptions")
             wanted += [f"fault:{point}" for point in self.rules.fault_points]
-        return list(dict.fromkeys(wanted))
+        ruled_out = self._ruled_out(contract)
+        return [name for name in wanted if name not in ruled_out]
+
+    def _ruled_out(self, contract: Contract) -> set[str]:
+        """Name the counts that a target's own rules put out of any search's reach."""
+        rules, names = self.rules, set()
+        if rules.live_requests_max == 1:
+            names |= {"batches", "forks"}
+        if rules.ring_windows and not rules.keeps_windows and contract != "tree":
+            # A ring is one request's own, so a layout with one has nothing to share.
+            shareable = [layout for layout in rules.layouts if "window" not in layout]
+            names |= {"window_hits", "sink_hits"}
+            if not any(len(layout) > 1 for layout in shareable):
+                names.add("hybrid_hits")
+            if not shareable:
+                names |= {"hits", *(name for name in self.features() if "_hit" in name)}
+        return names
+
+    def _doubts_under(self, contract: Contract, reached: Counter[str]) -> Iterator[str]:
+        if unreached := [name for name in self.must_reach(contract) if not reached[name]]:
+            yield f"never reached: {', '.join(unreached)}"
+        served = _COUNT_OF_REQUESTS_SERVED[contract]
+        if 0 < reached[served] < _SERVED_MIN:
+            yield f"was too thin: {served} is {reached[served]}, and a pass needs {_SERVED_MIN}"
+        if refusals := reached["doubtful_refusals"]:
+            yield (
+                f"saw {counted(refusals, 'refusal')} of a request that needs at most half of the"
+                " pool, and that a larger pool takes; declare Rules(context_length=...)"
+            )
 
     def lacks(self, case: Case) -> list[str]:
         """Name what the case needs and the target does not offer."""

@@ -10,7 +10,7 @@ import msgspec
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import Case, Contract
-from kvproof.harness.cases.configs import first_config, first_sizes, with_every_option
+from kvproof.harness.cases.configs import Limits, first_config, first_sizes, with_every_option
 from kvproof.harness.cases.profile import Profile, methods_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.cases.violation import Violation
@@ -84,10 +84,12 @@ def check_declarations(target: Target) -> None:
 
 def _check_rule_types(rules: Rules) -> None:
     for name, value in vars(rules).items():
+        if name in Limits._fields:
+            continue  # One may be a function, so each is checked when it is given a config.
         if name in _RULES_THAT_ARE_TUPLES and not isinstance(value, tuple | list):
             raise UsageError(f"Rules.{name} must be a tuple; one of a single item needs a comma")
         try:
-            msgspec.convert({name: value}, Rules)
+            msgspec.convert(value, Rules.__annotations__[name])
         except msgspec.ValidationError:
             wanted = str(Rules.__annotations__[name])
             wanted = wanted.replace("typing.", "").replace("collections.abc.", "")

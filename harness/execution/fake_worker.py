@@ -60,12 +60,13 @@ class FakeWorker:
     def __init__(self, context: CaseContext, memory: Memory, tell: Tell) -> None:
         self.memory = memory
         self._groups = list(enumerate(context.config.groups))
+        self._kinds_read_first = ("state", "window") if context.rules.ring_windows else ("state",)
         self._tell = tell
 
     def step(
         self, batch: Sequence[Reader], bystanders: Sequence[Reader], *, is_filler: bool = False
     ) -> None:
-        """Read the states, write for the whole batch, and then read for attention.
+        """Read the states and the rings, write for the whole batch, and then read for attention.
 
         A filler step leaves attention out, or a scale case would take quadratic time.
         """
@@ -73,6 +74,10 @@ class FakeWorker:
             if group.kind == "state":
                 for reader in batch:
                     self._read(reader, index, range(max(reader.start - 1, 0), reader.start))
+            elif group.kind in self._kinds_read_first:
+                for reader in batch:
+                    for positions in positions_read(group, reader.start, reader.start):
+                        self._read(reader, index, positions)
 
         self._tell(facts.Launched(batch, bystanders, is_filler))
         for index, _ in self._groups:
@@ -82,7 +87,7 @@ class FakeWorker:
             self.memory.write(index, list(writes), list(writes.values()))
 
         for index, group in self._groups:
-            if group.kind != "state" and not is_filler:
+            if group.kind not in self._kinds_read_first and not is_filler:
                 for reader in batch:
                     for positions in positions_read(group, reader.start, reader.end):
                         self._read(reader, index, positions)

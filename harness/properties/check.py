@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
+from kvproof.harness.cases.configs import limits_of
 from kvproof.harness.properties.fingerprints import Fingerprints
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -18,6 +19,7 @@ class CaseContext:
     def __init__(self, config: Config, rules: Rules) -> None:
         self.config = config
         self.rules = rules
+        self.limits = limits_of(rules, config)
         self.fingerprints = Fingerprints(len(config.groups))
         self.reached: Counter[str] = Counter()
 

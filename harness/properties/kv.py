@@ -160,6 +160,10 @@ class SoleWriter(Check):
         slots, prefixes = reader.slots[group], reader.prefixes
         if self._groups[group].kind == "state":
             still_read = [reader.states_kept()]
+        elif self._groups[group].kind == "window" and self.context.rules.ring_windows:
+            # This step has read its window already, so only the next step's must survive.
+            last_certain = reader.end - reader.drafts
+            still_read = positions_read(self._groups[group], last_certain, reader.end)
         else:
             still_read = positions_read(self._groups[group], reader.start, reader.end)
         for positions in still_read:
@@ -180,6 +184,9 @@ class SoleWriter(Check):
             f"{writer} writes {evidence['found']} into slot {evidence['slot']},"
             f" which {reader.name} still reads as {evidence['expected']}"
         )
+        is_own_window = writer == reader.name and self._groups[group].kind == "window"
+        if is_own_window and not self.context.rules.ring_windows:
+            message += "; if the window is a ring buffer, declare Rules(ring_windows=True)"
         signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
         return Violation(self.name, signature, message, evidence=evidence)
 

@@ -198,6 +198,4 @@ class CheckJob:
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")
         elif profile:
-            unreached = [name for name in profile.must_reach() if not result.reached[name]]
-            if unreached:
-                result.doubts.append(f"the search never reached: {', '.join(unreached)}")
+            result.doubts += profile.doubts(dict.fromkeys(profile.contracts, result.reached))
