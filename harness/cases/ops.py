@@ -3,7 +3,8 @@
 The field names and tags here are the case file's format.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
@@ -18,7 +19,7 @@ from kvproof.harness.cases.prompts import (
     Token,
     Tokens,
 )
-from kvproof.harness.cases.smaller import prompt_changes, smaller_numbers
+from kvproof.harness.cases.smaller import prompt_changes, shorter_tokens, smaller_numbers
 from kvproof.harness.cases.wording import describe_scope, describe_symbols, plural
 
 _REPEAT_TOKENS_MAX = 10_000_000
@@ -57,8 +58,7 @@ class BaseOp(Struct, frozen=True, omit_defaults=True, tag_field="op"):
         for field in fields(self):
             value = getattr(self, field.name)
             options = [] if field.required else [field.default]
-            options += self._simpler_values(field.name, value, block_size)
-            for option in options:
+            for option in chain(options, self._simpler_values(field.name, value, block_size)):
                 if option != value:
                     yield replace(self, **{field.name: option})
 
@@ -72,20 +72,14 @@ class BaseOp(Struct, frozen=True, omit_defaults=True, tag_field="op"):
             return len(prompt.tokens)
         return len(getattr(self, "tokens", ()))
 
-    def _simpler_values(self, name: str, value: Any, block_size: int) -> list[Any]:
+    def _simpler_values(self, name: str, value: Any, block_size: int) -> Iterable[Any]:
         if isinstance(value, PromptData):
-            return [change(value) for change in prompt_changes([value], block_size)]
+            return (change(value) for change in prompt_changes([value], block_size))
         if isinstance(value, tuple):
-            return [*_one_token_fewer(value), (1,) * len(value)]
+            return [*shorter_tokens(value), (1,) * len(value)]
         if type(value) is int:
             return smaller_numbers(value)
         return []
-
-
-def _one_token_fewer(tokens: Tokens) -> list[Tokens]:
-    if len(tokens) == 1:
-        return []
-    return [tokens[:at] + tokens[at + 1 :] for at in range(len(tokens))]
 
 
 def _needs_of(prompt: PromptData, **more: Any) -> Needs:
@@ -209,7 +203,7 @@ class Speculate(BaseOp, frozen=True, tag="speculate"):
             f" {self.accepted} to be accepted, {_describe_step(batched=self.batched)}"
         )
 
-    def _simpler_values(self, name: str, value: Any, block_size: int) -> list[Any]:
+    def _simpler_values(self, name: str, value: Any, block_size: int) -> Iterable[Any]:
         return [1] if name == "token" else super()._simpler_values(name, value, block_size)
 
 
@@ -414,9 +408,9 @@ class Repeat(BaseOp, frozen=True, tag="repeat"):
     def size(self) -> int:
         return self.times * len(self.tokens)
 
-    def _simpler_values(self, name: str, value: Any, block_size: int) -> list[Any]:
+    def _simpler_values(self, name: str, value: Any, block_size: int) -> Iterable[Any]:
         if name == "tokens":  # The pattern may get shorter, but keeps its tokens.
-            return _one_token_fewer(value)
+            return shorter_tokens(value)
         return super()._simpler_values(name, value, block_size)
 
 

@@ -1,32 +1,98 @@
 """Draw the ops of the Cache contract."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import ClassVar
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.ops import Kind, Op
+from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.cache_run import CacheRun
-from kvproof.harness.search.draws import Choose, pick, sometimes
-from kvproof.harness.search.moves import LIVE_MAX, Move, Moves
+from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed
+from kvproof.harness.search.moves import Move, Moves
+from kvproof.harness.search.shapes import SMALL
+from kvproof.reference.lifecycle import blocks_needed
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
 
 _OPS_BEFORE_SHUTDOWN = 10
+_USUAL_DECODES_MAX = 8
+_CHUNKS_MAX = 40
+_STEPS_TO_GATHER = (1, 1, 4, 24)  # Each step looks at every live request, so a crowd gets few.
+
+
+def _has_lower_tier(config: Config, rules: Rules) -> bool:
+    return config.host_blocks > 0 or config.disk_blocks > 0
+
+
+def _has_disk(config: Config, rules: Rules) -> bool:
+    return config.disk_blocks > 0
+
+
+def _has_fault_points(config: Config, rules: Rules) -> bool:
+    return bool(rules.fault_points)
 
 
 class CacheMoves(Moves[CacheRun]):
     """Keeps a few requests live, and takes them through every turn that the cache offers."""
 
+    def population(self) -> int:
+        """Count those that are suspended too."""
+        return len(self.run.live)
+
+    def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
+        """Compute the whole prompt, and sometimes go on, which reads what was published."""
+        name, length = self._new_name(), len(prompt.tokens)
+        budget = self._budget(choose)
+        if budget:
+            budget = max(budget, length // _CHUNKS_MAX)
+        yield ops.Admit(name, prompt, budget)
+        request = self.run.live.get(name)
+        if request and budget and request.end < length:
+            chunks = blocks_needed(length - request.end, budget)
+            yield ops.Extend(name, self.palette.tokens(choose, chunks), budget)
+        if request and (self.shape.output or sometimes(choose, 3)):
+            yield ops.Extend(name, self.palette.tokens(choose, self._decodes(choose)))
+
+    def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
+        """Mostly the newest go, so that some requests grow old."""
+        yield from self._close_the_step()
+        names = list(self.run.live)
+        if sometimes(choose, 4):
+            names.reverse()
+        yield from map(ops.Release, reversed(names[staying:]))
+
+    def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
+        """Admit them in a few large batches, or fork them."""
+        batch_size = max(self.shape.crowd // pick(choose, _STEPS_TO_GATHER), 1)
+        forks = self.shape.sharers and ops.Fork in self.kinds and sometimes(choose)
+        for number, prompt in enumerate(prompts):
+            if forks and self.run.is_enabled(ops.Fork):
+                yield self._fork(choose)
+            else:
+                yield ops.Admit(self._new_name(), prompt, batched=number % batch_size > 0)
+        yield from self._close_the_step()
+
+    def step_together(self, choose: Choose) -> Iterator[Op]:
+        """Decode a token of every request, in one batch."""
+        for name in self.run.candidates(ops.Extend):
+            yield ops.Extend(name, self.palette.tokens(choose, 1), batched=True)
+        yield from self._close_the_step()
+
+    def _close_the_step(self) -> Iterator[Op]:
+        if self.run.is_enabled(ops.Step):
+            yield ops.Step()
+
     def _admit(self, choose: Choose) -> Op:
         prompt = self.palette.prompt(choose, self.run.history)
-        name = self.new_name(self.run.live)
-        return ops.Admit(name, prompt, self._budget(choose), self._is_batched(choose))
+        return ops.Admit(self._new_name(), prompt, self._budget(choose), self._is_batched(choose))
 
     def _release(self, choose: Choose) -> Op:
         return ops.Release(self.request_for(choose, ops.Release))
 
     def _extend(self, choose: Choose) -> Op:
         request = self.request_for(choose, ops.Extend)
-        most = 1 + self.palette.block_size if sometimes(choose) else 1
-        tokens = self.palette.tokens(choose, most)
+        tokens = self.palette.tokens(choose, self._decodes(choose) if sometimes(choose) else 1)
         return ops.Extend(request, tokens, self._budget(choose), self._is_batched(choose))
 
     def _step(self, choose: Choose) -> Op:
@@ -34,7 +100,7 @@ class CacheMoves(Moves[CacheRun]):
 
     def _speculate(self, choose: Choose) -> Op:
         request = self.request_for(choose, ops.Speculate)
-        drafts = self.palette.tokens(choose, 3)
+        drafts = self.palette.tokens(choose, amount(choose, 3, self.shape.drafts, most=32))
         token = pick(choose, self.palette.alphabet)
         # What was drafted and rejected makes a good prompt later, with one token to compute.
         so_far = self.run.live[request].as_prompt()
@@ -46,7 +112,7 @@ class CacheMoves(Moves[CacheRun]):
         return ops.Preempt(self.request_for(choose, ops.Preempt))
 
     def _fork(self, choose: Choose) -> Op:
-        return ops.Fork(self.request_for(choose, ops.Fork), self.new_name(self.run.live))
+        return ops.Fork(self.request_for(choose, ops.Fork), self._new_name())
 
     def _clear(self, choose: Choose) -> Op:
         return ops.Clear(new_weights=sometimes(choose))
@@ -59,10 +125,12 @@ class CacheMoves(Moves[CacheRun]):
 
     def _fault(self, choose: Choose) -> Op:
         point = pick(choose, self.run.rules.fault_points)
-        return ops.Fault(point, after=choose(4), lasting=sometimes(choose, 4))
+        return ops.Fault(
+            point, after=tailed(choose, 4 + self.shape.life), lasting=sometimes(choose, 4)
+        )
 
     def _deliver(self, choose: Choose) -> Op:
-        return ops.Deliver(index=choose(4))
+        return ops.Deliver(index=tailed(choose, 4))
 
     def _damage(self, choose: Choose) -> Op:
         return ops.Damage("truncate" if sometimes(choose) else "corrupt")
@@ -71,44 +139,50 @@ class CacheMoves(Moves[CacheRun]):
         return ops.Shutdown()
 
     def _budget(self, choose: Choose) -> int | None:
-        if self.uses_chunks and sometimes(choose):
-            return 1 + choose(2 * self.palette.block_size)
+        if self.menu.uses_chunks and sometimes(choose):
+            size = self.palette.block_size
+            return amount(choose, 2 * size, self.shape.prompt_length(size) // 2)
         return None
+
+    def _decodes(self, choose: Choose) -> int:
+        usual = min(1 + self.palette.block_size, _USUAL_DECODES_MAX)
+        return amount(choose, usual, self.shape.output, most=64)
+
+    def _new_name(self) -> str:
+        return self.new_name(self.run.live, may_reuse=self.menu.reuses_names)
 
     def _is_batched(self, choose: Choose) -> bool:
         return ops.Step in self.kinds and sometimes(choose)
 
     def _has_room_to_admit(self) -> bool:
-        return len(self.run.live) < LIVE_MAX
+        return len(self.run.live) < self.live_max
 
     def _has_room_to_fork(self) -> bool:
-        return len(self.run.live) <= LIVE_MAX
+        return len(self.run.live) <= self.live_max
 
-    def _has_lower_tier(self) -> bool:
-        return self.run.config.host_blocks > 0 or self._has_disk()
-
-    def _has_disk(self) -> bool:
-        return self.run.config.disk_blocks > 0
-
-    def _has_fault_points(self) -> bool:
-        return bool(self.run.rules.fault_points)
-
-    def _has_run_a_while(self) -> bool:
-        return self.drawn > _OPS_BEFORE_SHUTDOWN
+    def _may_shut_down(self) -> bool:
+        """It would waste what a large case has built, and every case ends with one anyway."""
+        return self.drawn > _OPS_BEFORE_SHUTDOWN and self.shape == SMALL
 
     table: ClassVar[Mapping[Kind, Move]] = {
         ops.Admit: Move(_admit, weight=10, is_wanted=_has_room_to_admit),
         ops.Release: Move(_release, weight=8),
         ops.Extend: Move(_extend, weight=6, chance_in_four=3),
         ops.Step: Move(_step, weight=2, chance_in_four=2),
-        ops.Speculate: Move(_speculate, weight=4, chance_in_four=2),
+        ops.Speculate: Move(_speculate, weight=4, chance_in_four=2, is_needed=attrgetter("drafts")),
         ops.Preempt: Move(_preempt, weight=2, chance_in_four=2),
-        ops.Fork: Move(_fork, weight=2, chance_in_four=2, is_wanted=_has_room_to_fork),
+        ops.Fork: Move(
+            _fork,
+            weight=2,
+            chance_in_four=2,
+            is_wanted=_has_room_to_fork,
+            is_needed=attrgetter("sharers"),
+        ),
         ops.Clear: Move(_clear, weight=2, chance_in_four=2),
         ops.Suspend: Move(_suspend, weight=3, chance_in_four=2, suits_case=_has_lower_tier),
         ops.Resume: Move(_resume, weight=4),
         ops.Fault: Move(_fault, weight=1, chance_in_four=1, suits_case=_has_fault_points),
         ops.Deliver: Move(_deliver, weight=2, chance_in_four=2),
         ops.Damage: Move(_damage, weight=2, chance_in_four=2, suits_case=_has_disk),
-        ops.Shutdown: Move(_shut_down, weight=1, chance_in_four=1, is_wanted=_has_run_a_while),
+        ops.Shutdown: Move(_shut_down, weight=1, chance_in_four=1, is_wanted=_may_shut_down),
     }

@@ -21,7 +21,8 @@ from kvproof.harness.cases.case import Contract, Outcome
 from kvproof.harness.cases.ops import Kind, name_of
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Execution, Executor
-from kvproof.harness.search.draws import Choose, draw_config
+from kvproof.harness.search.choices import Choose
+from kvproof.harness.search.draws import draw_config
 from kvproof.harness.search.moves import Moves
 from kvproof.harness.search.swarm import MOVES
 

@@ -3,20 +3,26 @@
 Whether an op may run is the run's to say. A move only says how often to try it, and with what.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
-from string import ascii_uppercase
 from typing import Any, ClassVar, Generic, TypeVar
 
+from kvproof.harness.cases.case import Contract
 from kvproof.harness.cases.ops import Kind, Op
 from kvproof.harness.cases.profile import Profile
+from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.run import Run
-from kvproof.harness.search.draws import Choose, Palette, pick, sometimes
+from kvproof.harness.search.choices import Choose, pick, sometimes, tailed
+from kvproof.harness.search.palette import Palette
+from kvproof.harness.search.shapes import SMALL, Shape
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
 
 R = TypeVar("R", bound=Run)
 
-LIVE_MAX = 4  # Admits stop here. A fork or a submit may add one more.
+_USUAL_LIVE = 4
 _IN_EVERY_CASE = 4
 _TRIES_MAX = 50
 
@@ -28,32 +34,64 @@ class Move:
     draw: Callable[[Any, Choose], Op]
     weight: int
     chance_in_four: int = _IN_EVERY_CASE  # Of being part of a case at all.
-    suits_case: Callable[[Any], bool] | None = None  # Asked once, of the config and the rules.
+    suits_case: Callable[[Config, Rules], bool] | None = None
     is_wanted: Callable[[Any], bool] | None = None  # The search's own limits, asked each time.
+    is_needed: Callable[[Shape], object] | None = None  # For what the shape makes large.
 
 
-def request_names() -> Iterator[str]:
-    """Yield A to Z, and then R27, R28 and so on."""
-    yield from ascii_uppercase
-    yield from (f"R{number}" for number in count(len(ascii_uppercase) + 1))
+@dataclass(frozen=True)
+class Menu:
+    """One case's own subset of ops and features. It is drawn before the instance is built."""
+
+    palette: Palette
+    kinds: tuple[Kind, ...]  # Each as many times as its weight.
+    uses_chunks: bool
+    reuses_names: bool
+    live_max: int  # Admits stop here. A fork or a submit may add one more.
 
 
-class Moves(Generic[R]):
-    """One case's own subset of ops and features. Each contract has a subclass with its table."""
+class Moves(ABC, Generic[R]):
+    """Draws from one menu. Each contract has a subclass with its table."""
 
     table: ClassVar[Mapping[Kind, Move]]
 
-    def __init__(self, choose: Choose, run: R, profile: Profile) -> None:
+    def __init__(self, choose: Choose, run: R, profile: Profile, menu: Menu | None = None) -> None:
         self.run = run
-        self._capabilities = profile.capabilities[run.contract]
-        self.palette = Palette.draw(choose, run.rules, run.config.block_size)
-        self.uses_chunks = run.rules.chunked_prefill and sometimes(choose)
+        self.menu = menu or self.draw_menu(choose, profile, run.contract, run.config)
+        self.palette = self.menu.palette
+        self.shape = self.palette.shape
+        self.kinds = self.menu.kinds
+        self.live_max = self.menu.live_max
         self.drawn = 0
-        self.kinds: list[Kind] = []  # Each as many times as its weight.
-        for kind, move in self.table.items():
-            if self._is_supported(kind, move) and _is_included(choose, move):
-                self.kinds += [kind] * move.weight
-        self._names = request_names()
+        self.is_stuck = False  # Requests do not end, so more would only pile up.
+        self._name_numbers = count()
+
+    @classmethod
+    def draw_menu(
+        cls,
+        choose: Choose,
+        profile: Profile,
+        contract: Contract,
+        config: Config,
+        shape: Shape = SMALL,
+    ) -> Menu:
+        """Return some of the ops and features that suit the target and the config."""
+        rules = profile.rules
+        kinds: list[Kind] = []
+        for kind, move in cls.table.items():
+            is_offered = not kind.capability or kind.capability in profile.capabilities[contract]
+            suits_case = move.suits_case is None or move.suits_case(config, rules)
+            if is_offered and suits_case and _is_included(choose, move, shape):
+                kinds += [kind] * move.weight
+        return Menu(
+            Palette.draw(choose, rules, config.block_size, shape),
+            tuple(kinds),
+            uses_chunks=rules.chunked_prefill and sometimes(choose),
+            reuses_names=sometimes(choose, 4),
+            live_max=_USUAL_LIVE + tailed(choose, 1),
+        )
+
+    # Single ops, by the table.
 
     def draw(self, choose: Choose) -> Op | None:
         """Return an op of a kind that is possible, or None if the case cannot go on."""
@@ -77,15 +115,42 @@ class Moves(Generic[R]):
         """Return a request that this kind of op may name now."""
         return pick(choose, self.run.candidates(kind))
 
-    def new_name(self, taken: Container[str]) -> str:
-        """Return a name that this case has not drawn yet."""
-        return next(name for name in self._names if name not in taken)
+    def new_name(self, taken: Container[str], *, may_reuse: bool = False) -> str:
+        """Return a name that is not taken: the first such, or else one that was never drawn."""
+        numbers = count() if may_reuse else self._name_numbers
+        return next(name for name in map(self.palette.spelling.name, numbers) if name not in taken)
 
-    def _is_supported(self, kind: Kind, move: Move) -> bool:
-        if kind.capability and kind.capability not in self._capabilities:
-            return False
-        return move.suits_case is None or move.suits_case(self)
+    # What a plot is made of. Each op must have run before the next is asked for.
+
+    @abstractmethod
+    def population(self) -> int:
+        """Return how many requests are live, or paths attached."""
+
+    @abstractmethod
+    def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
+        """Yield ops that start a request with this prompt."""
+
+    @abstractmethod
+    def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
+        """Yield ops that end all but so many requests."""
+
+    def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
+        """Yield ops that start a request for each prompt, and end none."""
+        for prompt in prompts:
+            yield from self.arrive(choose, prompt)
+
+    def step_together(self, choose: Choose) -> Iterator[Op]:
+        """Yield ops that put as many requests as may be in one step."""
+        yield from ()
+
+    def serve(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
+        """Yield ops that take one request from its start to its end."""
+        staying = self.population()
+        yield from self.arrive(choose, prompt)
+        yield from self.leave(choose, staying)
 
 
-def _is_included(choose: Choose, move: Move) -> bool:
-    return move.chance_in_four == _IN_EVERY_CASE or choose(4) >= 4 - move.chance_in_four
+def _is_included(choose: Choose, move: Move, shape: Shape) -> bool:
+    if move.chance_in_four == _IN_EVERY_CASE or (move.is_needed and move.is_needed(shape)):
+        return True
+    return choose(4) >= 4 - move.chance_in_four

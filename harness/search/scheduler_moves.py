@@ -1,24 +1,74 @@
 """Draw the ops of the Scheduler contract."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.ops import Kind, Op
+from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.scheduler_run import SchedulerRun
-from kvproof.harness.search.draws import Choose, pick, sometimes
-from kvproof.harness.search.moves import LIVE_MAX, Move, Moves
+from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed
+from kvproof.harness.search.moves import Move, Moves
+
+_USUAL_OUTPUT_MAX = 12
+_SLACK_STEPS = 32  # The end of a case waits for whatever is left, and judges it.
 
 
 class SchedulerMoves(Moves[SchedulerRun]):
     """Submits a few requests, and lets steps, aborts and loads fall between each other."""
 
+    def population(self) -> int:
+        """Count those that wait too."""
+        return len(self.run.live)
+
+    def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
+        """Submit it, and mostly let it start."""
+        yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
+        if not sometimes(choose, 4):
+            yield ops.Schedule(accepted=choose(3), in_flight=sometimes(choose))
+
+    def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
+        """Run ever more steps until enough have ended. In a crowd, some may be aborted."""
+        surplus = self.population() - staying
+        if surplus > 1 and ops.Abort in self.kinds:
+            for _ in range(choose(surplus)):
+                yield self._abort(choose)
+        before, steps = self.population(), 1
+        latest_length = len(self.run.history[-1].tokens) if self.run.history else 0
+        while self.population() > staying:
+            if steps > _SLACK_STEPS + latest_length:
+                self.is_stuck = self.population() == before
+                return
+            for name in self.run.candidates(ops.Load):
+                yield ops.Load(name, fails=sometimes(choose, 8))
+            yield ops.Schedule(steps, accepted=choose(3))
+            steps *= 2
+
+    def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
+        """Let the first one start, and queue the rest. Long outputs keep many running at once."""
+        output_length = pick(choose, (2, 4, 8, 1 + self.shape.crowd // 8))
+        for number, prompt in enumerate(prompts):
+            yield self._submit_of(choose, prompt, output_length + choose(2))
+            if number == 0:
+                yield ops.Schedule()
+
+    def step_together(self, choose: Choose) -> Iterator[Op]:
+        """The scheduler forms its own batches."""
+        yield ops.Schedule(amount(choose, 4))
+
     def _submit(self, choose: Choose) -> Op:
         palette = self.palette
         prompt = palette.prompt(choose, self.run.history)
         if sometimes(choose, 3):  # Long enough to be cut into several chunks.
-            prompt = prompt.followed_by(palette.tokens(choose, 12))
-        output = palette.tokens(choose, 2 * palette.block_size + 2)
+            prompt = prompt.followed_by(palette.tokens(choose, amount(choose, 12, most=64)))
+        usual = min(2 * palette.block_size + 2, _USUAL_OUTPUT_MAX)
+        return self._submit_of(choose, prompt, self._output_length(choose, usual))
+
+    def _output_length(self, choose: Choose, usual: int) -> int:
+        return amount(choose, usual, self.shape.output, most=64)
+
+    def _submit_of(self, choose: Choose, prompt: PromptData, output_length: int) -> Op:
+        output = self.palette.tokens(choose, output_length)
         external = 0
         if ops.Load in self.kinds and sometimes(choose):
             external = choose(len(prompt.tokens) + 1)
@@ -27,8 +77,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
 
     def _schedule(self, choose: Choose) -> Op:
         return ops.Schedule(
-            steps=pick(choose, (1, 1, 2, 4)),
-            accepted=choose(3),
+            steps=pick(choose, (1, 1, 2, 4)) * amount(choose, 1, self.shape.output // 4),
+            accepted=tailed(choose, 3),
             in_flight=ops.Abort in self.kinds and sometimes(choose),
         )
 
@@ -42,7 +92,7 @@ class SchedulerMoves(Moves[SchedulerRun]):
         return ops.Load(self.request_for(choose, ops.Load), fails=sometimes(choose, 3))
 
     def _has_room_to_submit(self) -> bool:
-        return len(self.run.live) <= LIVE_MAX
+        return len(self.run.live) <= self.live_max
 
     def _has_work(self) -> bool:
         return bool(self.run.live)

@@ -1,18 +1,25 @@
-"""Seeded random cases, each with its own subset of ops and features."""
+"""Seeded random cases, each with its own subset of ops and features. Most are small."""
 
 import random
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from kvproof.harness.cases.case import Case, Contract, Outcome
+from kvproof.harness.cases.ops import Op
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.search.cache_moves import CacheMoves
-from kvproof.harness.search.draws import Choose, draw_config, pick, usually
+from kvproof.harness.search.choices import pick, sometimes
+from kvproof.harness.search.draws import draw_config
+from kvproof.harness.search.effort import Meter
 from kvproof.harness.search.fault_sweep import sweep
-from kvproof.harness.search.moves import Moves
+from kvproof.harness.search.moves import Menu, Moves
+from kvproof.harness.search.plot import Plot
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
+from kvproof.harness.search.shapes import SMALL, Shape, dimensions_of, draw_shape
+from kvproof.harness.search.steering import Steering, Traits, traits_of
 from kvproof.harness.search.tree_moves import TreeMoves
 
 MOVES: Mapping[Contract, type[Moves[Any]]] = {
@@ -29,49 +36,123 @@ _KEPT_MAX = 500
 _KEPT_OPS_MAX = 80
 _CASES_PER_SWEEP = 400
 _SWEPT_OPS_MAX = 12
+_DRAWS_PER_CASE_MAX = 12
+
+_EFFORT_BEFORE_LARGE_CASES = 4000
+_LARGE_EFFORT_PER_SMALL = 0.9
+# One large case may cost this share of all the small ones so far, so a slow target gets none that
+# would eat its budget, and a long search gets ever larger ones.
+_SHARE_FOR_ONE_CASE = 1 / 10
+_EFFORT_OF_ONE_CASE_MAX = 12_000
 
 
 def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
-    """Yield outcomes for ever. A case that reaches a new mix of things is kept, to be extended."""
-    draw = random.Random(seed).random
-
-    def choose(count: int) -> int:
-        return int(draw() * count)
-
-    contracts = [contract for contract in profile.contracts for _ in range(_SHARES[contract])]
-    kept: list[Case] = []  # Newest first.
-    mixes: set[frozenset[str]] = set()
+    """Yield outcomes for ever."""
+    cases = _Swarm(executor, profile, seed)
     while True:
-        if not kept or usually(choose, _CASES_PER_EXTENDED_CASE):
-            contract = pick(choose, contracts)
-            start = Case(contract, draw_config(choose, profile, contract), ())
+        if cases.is_large_case_due():
+            yield cases.large_case()
         else:
-            start = pick(choose, kept)
-        outcome = _extend(executor, profile, start, choose)
+            yield from cases.small_case()
+
+
+class _Swarm:
+    """What a search remembers from one case to the next."""
+
+    def __init__(self, executor: Executor, profile: Profile, seed: str) -> None:
+        self._executor = executor
+        self._profile = profile
+        self._random = random.Random(seed).random
+        self._contracts = [each for each in profile.contracts for _ in range(_SHARES[each])]
+        self._steering: defaultdict[Contract, Steering] = defaultdict(Steering)
+        self._kept: list[Case] = []  # Newest first.
+        self._mixes: set[frozenset[str]] = set()
+        self._small_effort = 0.0
+        self._turns: Counter[tuple[Contract, str]] = Counter()
+        self._large_effort = {
+            (contract, dimension): 0.0
+            for contract in profile.contracts
+            for dimension in dimensions_of(profile, contract)
+        }
+
+    def is_large_case_due(self) -> bool:
+        earned = _LARGE_EFFORT_PER_SMALL * (self._small_effort - _EFFORT_BEFORE_LARGE_CASES)
+        return sum(self._large_effort.values()) < earned
+
+    def large_case(self) -> Outcome:
+        """Run one in the dimension that has had the least effort, for its contract's share."""
+        spent = self._large_effort
+        contract, dimension = min(spent, key=lambda each: spent[each] / _SHARES[each[0]])
+        allowed = min(int(self._small_effort * _SHARE_FOR_ONE_CASE), _EFFORT_OF_ONE_CASE_MAX)
+        others = dimensions_of(self._profile, contract)
+        shape = draw_shape(
+            self._choose, dimension, others, allowed, self._turns[contract, dimension]
+        )
+        outcome, effort = self._run(contract, shape)
+        self._turns[contract, dimension] += 1
+        spent[contract, dimension] += effort
+        return outcome
+
+    def small_case(self) -> Iterator[Outcome]:
+        """Run one, and maybe sweep its faults. If it reaches a new mix, keep it to be extended."""
+        outcome, effort = self._run(pick(self._choose, self._contracts), SMALL)
+        self._small_effort += effort
         yield outcome
 
         case, mix = outcome.case, frozenset(outcome.reached)
         if outcome.breach or "shutdowns" in mix:
-            continue  # No op could follow it.
-        if mix not in mixes and len(case.ops) <= _KEPT_OPS_MAX:
-            mixes.add(mix)
-            kept = [case, *kept][:_KEPT_MAX]
-        if case.contract == "cache" and choose(_CASES_PER_SWEEP) == 0:
+            return  # No op could follow it.
+        if mix not in self._mixes and len(case.ops) <= _KEPT_OPS_MAX:
+            self._mixes.add(mix)
+            self._kept = [case, *self._kept][:_KEPT_MAX]
+        if case.contract == "cache" and self._choose(_CASES_PER_SWEEP) == 0:
             opening = replace(case, ops=case.ops[:_SWEPT_OPS_MAX])
-            yield from sweep(executor, opening, profile.rules.fault_points)
+            yield from sweep(self._executor, opening, self._profile.rules.fault_points)
 
+    def _choose(self, count: int) -> int:
+        return int(self._random() * count)
 
-def _extend(executor: Executor, profile: Profile, start: Case, choose: Choose) -> Outcome:
-    """Run a case, and then draw and run further ops."""
-    with executor.guard:
-        execution = executor.start(start.contract, start.config)
-        for op in start.ops:
-            execution.apply(op)
-        if execution.run:
-            moves = MOVES[start.contract](choose, execution.run, profile)
-            for _ in range(pick(choose, _LENGTHS)):
-                drawn = None if execution.breach else moves.draw(choose)
-                if drawn is None:
-                    break
-                execution.apply(drawn)
-        return execution.finish()
+    def _run(self, contract: Contract, shape: Shape) -> tuple[Outcome, float]:
+        """Draw a case and run it. Return its outcome and its effort."""
+        start, menu, traits = self._steered_start(contract, shape)
+        meter = Meter(contract, start.config)
+        with self._executor.guard:
+            execution = self._executor.start(contract, start.config)
+            for op in start.ops:
+                meter.add(op, execution.apply(op))
+            if execution.run and not execution.breach:
+                moves = MOVES[contract](self._choose, execution.run, self._profile, menu)
+                for op in self._drawn_ops(moves, meter):
+                    meter.add(op, execution.apply(op))
+                    if execution.breach:
+                        break
+            outcome = execution.finish()
+        self._steering[contract].record(traits, is_breach=outcome.breach is not None)
+        return outcome, meter.spent
+
+    def _steered_start(self, contract: Contract, shape: Shape) -> tuple[Case, Menu, Traits]:
+        for _ in range(_DRAWS_PER_CASE_MAX):
+            start = self._start(contract, shape)
+            draw_menu = MOVES[contract].draw_menu
+            menu = draw_menu(self._choose, self._profile, contract, start.config, shape)
+            traits = traits_of(start.config, menu)
+            if self._steering[contract].accepts(self._choose, traits):
+                break
+        return start, menu, traits
+
+    def _start(self, contract: Contract, shape: Shape) -> Case:
+        """Return a kept case to extend, or an empty one."""
+        may_extend = shape == SMALL and sometimes(self._choose, _CASES_PER_EXTENDED_CASE)
+        if may_extend and (kept := [case for case in self._kept if case.contract == contract]):
+            return pick(self._choose, kept)
+        return Case(contract, draw_config(self._choose, self._profile, contract, shape), ())
+
+    def _drawn_ops(self, moves: Moves[Any], meter: Meter) -> Iterator[Op]:
+        if moves.shape != SMALL:
+            yield from Plot(self._choose, moves, meter).ops()
+            return
+        for _ in range(pick(self._choose, _LENGTHS)):
+            op = moves.draw(self._choose)
+            if op is None:
+                return
+            yield op

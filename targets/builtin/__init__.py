@@ -16,7 +16,7 @@ RULES = Rules(
     media=True,
     priorities=True,
     token_max=2**32 - 1,
-    block_sizes=(1, 2, 3, 4, 8),
+    block_sizes=(1, 2, 3, 4, 8, 16, 64, 256),
     layouts=(
         ("full",),
         ("window",),

@@ -126,12 +126,27 @@ class Engine:
         except UsageError:
             raise
         except Exception as error:
-            raise UsageError(
-                f"the installed {self.title} cannot be used: {type(error).__name__}: {error}."
-                f" Its interface may have moved, or it may lack a dependency. {self.advice()}"
-            ) from error
+            raise UsageError(f"{self._why_unusable(error)} {self.advice()}") from error
         finally:
             logging.disable(logging.NOTSET)
+
+    def _why_unusable(self, error: Exception) -> str:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            version = metadata.version(self.module)
+            nearest = self.release_for(version).version
+            if not version.startswith(nearest) and not _is_missing_dependency(error, self.module):
+                return (
+                    f"{self.title} {version} is not supported: kvproof has no adapter for it, and"
+                    f" the one for {nearest} does not fit its interface ({error})."
+                )
+        return (
+            f"the installed {self.title} cannot be used: {type(error).__name__}: {error}."
+            " Its interface may have moved, or it may lack a dependency."
+        )
+
+
+def _is_missing_dependency(error: Exception, engine: str) -> bool:
+    return isinstance(error, ModuleNotFoundError) and (error.name or "").split(".")[0] != engine
 
 
 def _series(version: str) -> tuple[int, ...]:

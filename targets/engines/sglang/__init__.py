@@ -26,6 +26,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
 
         stand_in_for("triton", "torchvision", "tvm_ffi", "compressed_tensors")
         installed = ENGINE.installed_release()
+        from kvproof.targets.engines.sglang.pools import request_rows
+
         cache = partial(installed.adapter.SglangCache, variant or "rust")
         trial = cache(TRIAL_CONFIG)
         if not installed.is_tested:
@@ -35,7 +37,9 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         layouts=(("full",),) if variant == "radix" else installed.release.layouts,
         options=installed.release.contracts["cache"],
         token_max=999_999,  # Larger ids stand for media.
+        block_sizes=(1, 2, 3, 4, 16, 64),
         state_block_sizes=(1,),  # Larger pages need the extra buffer, which a kernel fills.
+        live_requests_max=request_rows,
         publishes_at="release",
         frees_windows_at="release",
         headroom_blocks=2,

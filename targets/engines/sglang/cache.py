@@ -17,7 +17,7 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Prompt
-from kvproof.targets.engines.sglang.pools import ROWS, build_pools
+from kvproof.targets.engines.sglang.pools import build_pools, request_rows
 
 _DECODER_ONLY = SimpleNamespace(is_encoder_decoder=False)
 _SAMPLING = SamplingParams(max_new_tokens=2**20)  # More than any request generates.
@@ -79,7 +79,7 @@ class SglangCache:
         pass
 
     def admit(self, request: str, prompt: Prompt, budget: int) -> int | None:
-        if len(self._live) == ROWS or not self._has_states_for_one_more():
+        if len(self._live) == request_rows(self._config) or not self._has_states_for_one_more():
             return None
         req = make_request(request, prompt)
         req.init_next_round_input(self.tree)

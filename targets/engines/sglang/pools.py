@@ -21,7 +21,8 @@ from sglang.srt.runtime_context import get_context, get_server_args
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 
-ROWS = 64  # Of the request pool, so the most requests that can be live.
+_ROWS_MIN = 64
+_CELLS_MAX = 2**23  # Of the request pool's table, which every case fills with zeros.
 _ROW_WIDTH_MAX = 2**18  # The longest request, however large the pool.
 _ONE_HEAD = {"dtype": torch.float16, "head_num": 1, "head_dim": 8, "device": "cpu"}
 _overrides: dict[int, Any] = {}  # The server arguments in force, if any, under their page size.
@@ -54,9 +55,18 @@ def use_page_size(size: int) -> None:
         get_server_args()._mamba_cache_chunk_size = 64  # It would otherwise come from a model.
 
 
+def request_rows(config: Config) -> int:
+    """Return the size of the request pool, so the most requests that can be live."""
+    return _ROWS_MIN + min(2 * config.capacities[0], _CELLS_MAX // _row_width(config))
+
+
+def _row_width(config: Config) -> int:
+    return min(config.capacities[0] * config.block_size, _ROW_WIDTH_MAX) + 1
+
+
 def _request_pool(config: Config) -> Any:
-    width = min(config.capacities[0] * config.block_size, _ROW_WIDTH_MAX) + 1
-    shared = {"size": ROWS, "row_width": width, "device": "cpu", "enable_memory_saver": False}
+    rows, width = request_rows(config), _row_width(config)
+    shared = {"size": rows, "row_width": width, "device": "cpu", "enable_memory_saver": False}
     if config.groups[-1].kind != "state":
         return memory_pool.ReqToTokenPool(**shared)
     shape = Mamba2StateShape.create(

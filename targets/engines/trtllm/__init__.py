@@ -9,7 +9,12 @@ from kvproof.targets.engines.trtllm.tree import TrtllmTree
 
 OPTIONS = ("source",)
 
-RULES = Rules(scope_fields=("lora", "salt"), short_blocks=True, partial_match_children_max=31)
+RULES = Rules(
+    scope_fields=("lora", "salt"),
+    block_sizes=(1, 2, 3, 4, 16, 64),
+    short_blocks=True,
+    partial_match_children_max=31,
+)
 
 
 def missing() -> str | None:

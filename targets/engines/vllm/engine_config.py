@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from vllm import config as configs
 from kvproof.reference.vocabulary import Config
 from kvproof.targets.engines.releases import Options
 
-MODEL_LEN_MAX = 64
+MODEL_LEN_MAX = 2**15
 _TINY_LLAMA = {
     "architectures": ["LlamaForCausalLM"],
     "model_type": "llama",
@@ -48,14 +49,17 @@ def engine_config(config: Config, options: Mapping[str, Any], cache_config: Any)
     # The engine too fills these in only once it has sized the pool.
     engine.cache_config.block_size = config.block_size
     engine.cache_config.num_gpu_blocks = cache_config.num_blocks
-    for length in range(MODEL_LEN_MAX, 0, -1):
+
+    def is_too_long(length: int) -> bool:
         engine.model_config.max_model_len = length
         needed = sum(
             group.max_allocated_blocks_per_request(engine) for group in cache_config.kv_cache_groups
         )
-        if needed < cache_config.num_blocks:  # One of those is the null block.
-            return engine, length
-    return engine, 0
+        return bool(needed >= cache_config.num_blocks)  # One of those is the null block.
+
+    longest = bisect_left(range(1, MODEL_LEN_MAX + 1), x=True, key=is_too_long)
+    engine.model_config.max_model_len = max(longest, 1)
+    return engine, longest
 
 
 @cache
@@ -82,7 +86,7 @@ def _validated(option_items: tuple[tuple[str, Any], ...]) -> Any:
         scheduler_config=configs.SchedulerConfig(
             max_model_len=MODEL_LEN_MAX,
             is_encoder_decoder=False,
-            max_num_seqs=4,
+            max_num_seqs=min(options["running_max"], options["token_budget"]),
             max_num_batched_tokens=options["token_budget"],
             long_prefill_token_threshold=options["long_prefill"],
             scheduler_reserve_full_isl=options["reserve_whole_prompt"],

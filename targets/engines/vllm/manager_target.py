@@ -5,7 +5,7 @@ from functools import partial
 
 from kvproof.reference.target import Rules, Target
 from kvproof.targets.engines.releases import TRIAL_CONFIG, try_every_call
-from kvproof.targets.engines.vllm.tested import ENGINE
+from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
 
 missing = ENGINE.missing
 
@@ -22,6 +22,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     rules = Rules(
         scope_fields=("lora", "lora_weights", "salt"),
         media=True,
+        block_sizes=BLOCK_SIZES,
         layouts=installed.release.layouts,
         options=installed.release.contracts["cache"],
         clears_while_busy=True,

@@ -5,7 +5,7 @@ from functools import partial
 
 from kvproof.reference.target import Rules, Target, UsageError
 from kvproof.targets.engines.releases import TRIAL_CONFIG
-from kvproof.targets.engines.vllm.tested import ENGINE
+from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
 
 missing = ENGINE.missing
 
@@ -26,6 +26,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     rules = Rules(
         scope_fields=("lora", "lora_weights", "salt"),
         priorities=True,
+        block_sizes=BLOCK_SIZES,
         layouts=installed.release.layouts,
         options=drawn,
         must_reach=(

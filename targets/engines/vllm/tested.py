@@ -4,6 +4,7 @@ from kvproof.targets.engines.releases import Engine, Recipe, Release
 
 _IMPORTED = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
 _BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
+BLOCK_SIZES = (1, 2, 3, 4, 16, 64)
 _RETENTION = ("default", "all")
 
 RELEASE_0_35 = Release(
@@ -22,7 +23,8 @@ RELEASE_0_35 = Release(
     contracts={
         "cache": {"retention": _RETENTION},
         "scheduler": {
-            "token_budget": (64, 4, 6, 9),
+            "token_budget": (64, 4, 6, 9, 2048),
+            "running_max": (4, 4, 512),
             "long_prefill": (0, 0, 2, 5),
             "policy": ("fcfs", "priority"),
             "async": (False, True),

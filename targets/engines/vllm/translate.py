@@ -82,10 +82,18 @@ def slots_of(blocks: Sequence[int], group: Group, size: int, start: int, end: in
 
 
 def counters_of(pool: Any) -> dict[str, Counters]:
-    """vLLM's free count takes in cached blocks. The count in use is made apart from it."""
-    in_use = [block for block in pool.blocks[_NULL_BLOCK + 1 :] if block.ref_cnt > 0]
+    """vLLM's free count takes in cached blocks. The others are counted apart from it."""
+    held = shared = cached = 0
+    for block in pool.blocks[_NULL_BLOCK + 1 :]:
+        if block.block_hash is None:
+            held += block.ref_cnt > 0
+        elif block.ref_cnt > 0:
+            shared += 1
+        else:
+            cached += 1
     capacity = pool.num_gpu_blocks - 1  # Without the null block.
-    return {"device": Counters(capacity, free=pool.get_num_free_blocks(), held=len(in_use))}
+    free = pool.get_num_free_blocks() - cached
+    return {"device": Counters(capacity, free, held, shared, cached)}
 
 
 def entries_of(pool: Any, *, with_groups: bool) -> Iterator[Entry]:
