@@ -34,7 +34,9 @@ def scale_cases(profile: Profile) -> list[Case]:
     rules = profile.rules
     every_case = (*_tree_cases(rules), *_cache_cases(rules), *_scheduler_cases(rules))
     cases = [
-        case for case in every_case if all(type(op) in RUNS[case.contract].actions for op in case.ops)
+        case
+        for case in every_case
+        if all(type(op) in RUNS[case.contract].actions for op in case.ops)
     ]
     return sorted((case for case in cases if not profile.lacks(case)), key=effort_of)
 

@@ -146,6 +146,7 @@ class Engine:
 
 
 def _is_missing_dependency(error: Exception, engine: str) -> bool:
+    """Say whether an import failed for a package that is not the engine."""
     return isinstance(error, ModuleNotFoundError) and (error.name or "").split(".")[0] != engine
 
 

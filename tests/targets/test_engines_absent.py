@@ -20,13 +20,23 @@ def test_a_missing_engine_says_what_to_install(monkeypatch, name):
         load_target(name)
 
 
-def test_a_moved_interface_names_the_tested_versions(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "cause"),
+    [
+        ("9.0", "vLLM 9.0 is not supported"),
+        ("0.24.0", "the one for 0.16.0 does not fit"),
+        ("0.35.0", "it may lack a dependency"),
+    ],
+)
+def test_a_moved_interface_names_the_tested_versions(cli, tmp_path, version, cause):
     (tmp_path / "vllm").mkdir()
     (tmp_path / "vllm" / "__init__.py").touch()
-    (tmp_path / "vllm-9.0.dist-info").mkdir()
-    (tmp_path / "vllm-9.0.dist-info" / "METADATA").write_text("Name: vllm\nVersion: 9.0\n")
+    (tmp_path / f"vllm-{version}.dist-info").mkdir()
+    (tmp_path / f"vllm-{version}.dist-info" / "METADATA").write_text(
+        f"Name: vllm\nVersion: {version}\n"
+    )
     done = cli("check", "vllm")
     assert done.returncode == 2
-    assert "Its interface may have moved" in done.stderr
+    assert cause in done.stderr
     tested = done.stderr.partition("tested with vLLM ")[2].partition(". To install")[0]
     assert re.split(", | and ", tested) == [release.version for release in VLLM.releases]
