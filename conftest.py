@@ -88,7 +88,7 @@ def search(tmp_path):
 
 @pytest.fixture
 def replay_on():
-    def run(target, path, patience=5.0):
+    def run(target, path, patience=2.0):
         return replay(read_case(path), path, *_loaded(target), read_baseline(None), patience)
 
     return run

@@ -7,4 +7,5 @@ from kvproof.testing import load_target, machine_tests
 
 @pytest.mark.parametrize("run", [0, 1, "scale"])
 def test_machines(run, request, device):
-    machine_tests(load_target("builtin", device=device), contracts=["cache"])(run, request)
+    target = load_target("builtin", device=device)
+    machine_tests(target, contracts=["cache"], ops=1)(run, request)

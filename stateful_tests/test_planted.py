@@ -15,7 +15,7 @@ from kvproof.testing import load_target
 
 @pytest.mark.parametrize("name", BUGS)
 def test_found_and_shrunk_until_no_op_can_go(name, search):
-    (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True).findings
+    (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     target, case = load_target(f"planted:{name}"), finding.case
     for index in range(len(case.ops)):
         shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
@@ -29,7 +29,7 @@ def test_found_and_shrunk_until_no_op_can_go(name, search):
     ids=str,
 )
 def test_the_clear_hang_shrinks_to_its_two_calls(search, options):
-    (finding,) = search("planted:clear-hang", fail_fast=True, **options).findings
+    (finding,) = search("planted:clear-hang", fail_fast=True, patience=0.5, **options).findings
     assert finding.case.ops == (AddRoot(), Clear())
     assert "stuck at kvproof/targets/planted/trees.py:" in finding.breach.message
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kvproof.harness.cases.causes import cause_of, circumstances
+from kvproof.harness.cases.failures import THREAD
 from kvproof.harness.cases.ops import Op
 from kvproof.harness.cases.violation import Violation
 from kvproof.reference.vocabulary import Config
@@ -23,6 +25,10 @@ class Case:
     config: Config
     ops: tuple[Op, ...]
 
+    def circumstances(self) -> frozenset[str]:
+        """Name what is special about it, such as a host tier or a fork."""
+        return circumstances(self.config, self.ops)
+
 
 class Breach(Struct, frozen=True, omit_defaults=True):
     """A violation as data, with the place in the case where it happened."""
@@ -34,12 +40,20 @@ class Breach(Struct, frozen=True, omit_defaults=True):
     ending: tuple[Op, ...] = ()  # What those checks had done by then.
     stack: tuple[str, ...] = ()
     evidence: dict[str, str] = {}
+    cause: str = ""
 
     @classmethod
     def of(
-        cls, violation: Violation, op_index: int | None, ending: tuple[Op, ...] = ()
+        cls,
+        violation: Violation,
+        op_index: int | None,
+        ending: tuple[Op, ...] = (),
+        case: Case | None = None,
     ) -> "Breach":
-        """Return the violation as data that any file can hold."""
+        """Return the violation as data that any file can hold. The case completes its cause."""
+        cause = violation.cause
+        if case:
+            cause = cause_of(violation.property, cause, case.config, case.ops)
         return cls(
             violation.property,
             _encodable(violation.message),
@@ -48,10 +62,11 @@ class Breach(Struct, frozen=True, omit_defaults=True):
             ending,
             tuple(map(_encodable, violation.stack)),
             violation.evidence,
+            _encodable(cause),
         )
 
     def kind(self) -> tuple[str, str]:
-        """Return what two breaches share if they count as one bug."""
+        """Return the property and the signature, which several causes can share."""
         return self.property, self.signature
 
 
@@ -72,6 +87,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # For each op: its result, or `SKIPPED`.
     reached: Counter[str] = field(default_factory=Counter)
     undeclared: tuple[str, ...] = ()  # Rules for lack of which an op was skipped.
+    is_unfinished: bool = False  # The search's time ran out in the middle of it.
 
     @property
     def executed(self) -> int:
@@ -82,6 +98,11 @@ class Outcome:
     def is_hang(self) -> bool:
         """Whether a call was cut short. Until it is confirmed, the machine may just be slow."""
         return self.breach is not None and self.breach.property == "terminates"
+
+    @property
+    def is_from_thread(self) -> bool:
+        """Whether a thread of the target raised, which it does in its own time."""
+        return self.breach is not None and self.breach.message.startswith(THREAD)
 
     @property
     def is_blocked(self) -> bool:

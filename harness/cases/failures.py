@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+THREAD = "a thread of the target"
+"""Stands for the call, when it is another thread that raises."""
+
 
 class Hung(Struct, frozen=True):
     """A guard cut a call short."""
@@ -13,6 +16,7 @@ class Hung(Struct, frozen=True):
     limit: str  # In words, such as "5 s".
     stuck_at: str | None = None
     stack: tuple[str, ...] = ()
+    is_idle: bool = False  # It was waiting, and not computing.
 
 
 class Raised(Struct, frozen=True):
@@ -25,6 +29,8 @@ class Raised(Struct, frozen=True):
     stack: tuple[str, ...] = ()
     is_injected: bool = False  # It came from a fault point.
     is_os_error: bool = False
+    raised_at: str | None = None  # The innermost frame of the target's own code.
+    is_adapters_own: bool = False  # No frame lies outside the module of the target's factory.
 
 
 class Stalled(Struct, frozen=True):

@@ -25,7 +25,7 @@ class Subject:
 
 @dataclass
 class Finding:
-    """A confirmed breach, with the shortest case found for it."""
+    """A breach, with the shortest case found for it."""
 
     subject: Subject
     case: Case
@@ -34,6 +34,7 @@ class Finding:
     found_after_seconds: float = 0.0
     path: Path | None = None
     unsaved: str = ""  # Why there is no path.
+    is_confirmed: bool = True  # If not, it happened once, and may have been the machine's doing.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ class Known:
     property: str
     signature: str
     reason: str
+    cause: str = ""  # If the entry names one.
+
+    def title(self) -> str:
+        """Name it in one line."""
+        cause = f" ({self.cause})" if self.cause else ""
+        return f"{self.property}, {self.signature}{cause}"
 
 
 @dataclass
@@ -71,6 +78,10 @@ class Result:
     known: Counter[Known] = field(default_factory=Counter)  # With the number of cases.
     bounds: list[Bounds] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why the absence of findings is no pass.
+    unconfirmed: list[Finding] = field(default_factory=list)  # Each is one of the doubts too.
+    notices: list[str] = field(default_factory=list)  # They do not bear on the verdict.
+    is_interrupted: bool = False
+    is_given_up: bool = False  # A worker died too often to spend its budget.
 
     @property
     def reached(self) -> Counter[str]:

@@ -57,7 +57,7 @@ def _add_check(parser: ArgumentParser) -> None:
         "--seconds",
         type=seconds,
         metavar="S",
-        help="search this long (default 20, or less after a finding)",
+        help="search this long (default 20)",
     )
     parser.add_argument(
         "--ops",
@@ -203,10 +203,16 @@ def _add_judging(parser: ArgumentParser) -> None:
         "--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the run"
     )
     parser.add_argument(
+        "--known-bugs",
+        action="store_true",
+        default=None,
+        help="also accept the engines' bugs that kvproof ships a list of",
+    )
+    parser.add_argument(
         "--patience",
         type=seconds,
         metavar="S",
-        help="how long a blocked call may take (default 5)",
+        help="how long a call may take (default 5)",
     )
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
     _add_json(parser)

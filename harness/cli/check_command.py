@@ -16,7 +16,7 @@ from kvproof.reference.target import UsageError
 
 
 def _settings_that_apply(arguments: Namespace) -> list[str]:
-    names = ["target", "driver", "seed", "patience", "out", "baseline", "junit"]
+    names = ["target", "driver", "seed", "patience", "out", "baseline", "known_bugs", "junit"]
     # A budget on the command line replaces the settings' whole budget, of either kind.
     has_budget = arguments.seconds or arguments.ops or arguments.depth
     if not has_budget:
@@ -67,7 +67,9 @@ def run(arguments: Namespace) -> Verdict:
     target, subject = load(arguments.target or "builtin", arguments)
     stream = text_stream(arguments)
     print(header(_title(subject.name, search), target.versions), file=stream, flush=True)
+    accepted = baseline.with_known_bugs() if arguments.known_bugs else baseline
     with closing(Terminal(stream)) as terminal:
-        result = CheckJob(target, subject, search, out, baseline, terminal).run()
+        result = CheckJob(target, subject, search, out, accepted, terminal).run()
+    result.notices += baseline.unmatched(subject.name, target.versions, result.known)
     publish(result, [("check", result)], arguments)
     return result.verdict

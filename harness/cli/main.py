@@ -1,5 +1,7 @@
 """Parse the command line, run one command, and turn its verdict into an exit code."""
 
+import contextlib
+import errno
 import importlib
 import os
 import signal
@@ -11,10 +13,12 @@ from collections.abc import Sequence
 from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.cli.arguments import build_parser
+from kvproof.harness.isolation import leftovers
 from kvproof.reference.target import UsageError
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _USAGE_ERROR = 2
+_ERRORS_OF_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EAGAIN)
 
 
 def _run_command(arguments: Namespace) -> Verdict:
@@ -29,27 +33,51 @@ def _discard_stdout() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Return the exit code. Only a finding gives 1, whatever else goes wrong."""
-    arguments = build_parser().parse_args(argv)
-    # A CI job's timeout should keep the findings, as Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _exit_code(arguments: Namespace) -> int:
     try:
         verdict = _run_command(arguments)
         sys.stdout.flush()
     except UsageError as error:
-        print(f"kvproof: {printable(str(error))}", file=sys.stderr)
+        _say(str(error))
         return _USAGE_ERROR
     except KeyboardInterrupt:
-        print("kvproof: interrupted", file=sys.stderr)
+        _say("interrupted")
         return EXIT_CODES["inconclusive"]
     except BrokenPipeError:
         _discard_stdout()
         return EXIT_CODES["inconclusive"]
-    except Exception:
-        traceback.print_exc()  # Python's own exit code would read as a finding.
-        print("kvproof: an internal error, above, ended the run; please report it", file=sys.stderr)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _ERRORS_OF_WRITING:
+            _discard_stdout()
+            _say(f"the output cannot be written: {error.strerror}")
+        else:
+            traceback.print_exc()  # Python's own exit code would read as a finding.
+            _say("an internal error, above, ended the run; please report it")
         return _USAGE_ERROR
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return EXIT_CODES[verdict]
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # Standard error may be full too, or its terminal gone.
+        print(f"kvproof: {printable(message)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit code. Only a finding gives 1, whatever else goes wrong."""
+    arguments = build_parser().parse_args(argv)
+    owns_the_process = argv is None
+    if owns_the_process:
+        leftovers.end_children_at_exit()
+    # A CI job's timeout or a closed terminal should keep the findings, as Ctrl-C does.
+    numbers = [signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        numbers.append(signal.SIGHUP)
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        code = _exit_code(arguments)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if owns_the_process:
+        leftovers.exit_despite_threads(code)
+    return code

@@ -12,7 +12,7 @@ from kvproof.harness.cases.wording import printable
 from kvproof.harness.files.writing import write_atomically
 from kvproof.harness.reports.json_result import result_value
 from kvproof.harness.reports.junit import junit_xml
-from kvproof.harness.reports.step_summary import step_summary
+from kvproof.harness.reports.step_summary import BYTES_MAX, step_summary
 from kvproof.harness.reports.text import summary_lines
 
 
@@ -36,6 +36,6 @@ def _append_step_summary(path: str, result: Result) -> None:
     """Other commands share the file. Failing to write it does not change the verdict."""
     try:
         with open(path, "a", encoding="utf-8") as file:
-            file.write(step_summary(result))
+            file.write(step_summary(result, BYTES_MAX - os.fstat(file.fileno()).st_size))
     except OSError as error:
         print(printable(f"kvproof: {path}: cannot be written: {error.strerror}"), file=sys.stderr)

@@ -26,9 +26,10 @@ def _show(path: Path, result: Result, stream: TextIO) -> None:
 
 def run(arguments: Namespace) -> Verdict:
     """Read every case and load every target first, so that bad input runs nothing."""
-    apply_settings(arguments, ["patience", "baseline", "junit"])
+    apply_settings(arguments, ["patience", "baseline", "known_bugs", "junit"])
     patience = arguments.patience or PATIENCE_SECONDS
     baseline = load_baseline(arguments)
+    accepted = baseline.with_known_bugs() if arguments.known_bugs else baseline
     cases = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
     names = {path: name_for_case(saved, path, arguments.target) for path, saved in cases.items()}
     loaded = {name: load(name, arguments) for name in dict.fromkeys(names.values())}
@@ -42,9 +43,11 @@ def run(arguments: Namespace) -> Verdict:
     tests = []
     for path, saved in cases.items():
         target, subject = loaded[names[path]]
-        result = replay(saved, path, target, subject, baseline, patience)
+        result = replay(saved, path, target, subject, accepted, patience)
         _show(path, result, stream)
         tests.append((str(path), result))
     total = combined([result for _, result in tests])
+    for target, subject in loaded.values():
+        total.notices += baseline.unmatched(subject.name, target.versions, total.known)
     publish(total, tests, arguments)
     return total.verdict

@@ -60,6 +60,9 @@ def run(arguments: Namespace) -> Verdict:
             result = _replay(trace, each, Workload(arguments.decode, arguments.concurrency))
             runs.append(_json_value(each, result))
             print(*map(printable, trace_lines(runs[-1])), sep="\n", file=stream, flush=True)
+            if result.is_interrupted:
+                print("kvproof: interrupted", file=sys.stderr)
+                break
 
     worst: Verdict = min((each["verdict"] for each in runs), key=_WORST_FIRST.index)
     if arguments.json:

@@ -105,6 +105,10 @@ class Door:
             self._tell_of_faults(name)
         return answer
 
+    def look(self, function: Callable[[object], object]) -> Any:
+        """Return what a function of the harness, which raises nothing, makes of the instance."""
+        return function(self._instance)
+
     def method(self, name: str) -> object:
         """Return an attribute of the instance, or None, to be inspected and never called."""
         return getattr(self._instance, name, None)

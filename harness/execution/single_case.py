@@ -3,7 +3,7 @@
 from kvproof.harness.cases.case import Breach, Case, Outcome
 from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.violation import Violation
-from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.executor import Executor, fuel_for_size
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
@@ -11,20 +11,12 @@ from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.reference.target import Rules, Target
 
-QUICK_SECONDS = 0.5
-"""How long a call may take before it is looked at more closely. This alone is never a finding."""
-
-CONFIRMING_FACTOR = 100
-"""A call is hung only if it runs through this many times its usual fuel."""
-
-_LINES_FOR_ANY_CALL = 20_000
-_LINES_PER_TOKEN = 100
+_OPS_OF_A_SHORT_CASE = 50
 
 
 def fuel_for(case: Case) -> int:
     """Return how many lines of Python one call may run. It grows with the case."""
-    size = slots_in(case.config) + sum(1 + op.size() for op in case.ops)
-    return _LINES_FOR_ANY_CALL + _LINES_PER_TOKEN * size
+    return fuel_for_size(slots_in(case.config) + sum(1 + op.size() for op in case.ops))
 
 
 def run_guarded(
@@ -36,14 +28,15 @@ def run_guarded(
 ) -> Outcome:
     """Run a case in this process. Each call gets `patience` seconds, and `fuel` lines if given."""
     guard = Guard(patience, fuel, journal.pulse) if journal else Guard(patience, fuel)
+    guard.waits_for_threads = len(case.ops) <= _OPS_OF_A_SHORT_CASE
     return Executor(target, guard, journal).run(case)
 
 
-def run_isolated(target: Target, case: Case, patience: float, fuel: int | None = None) -> Outcome:
+def run_isolated(target: Target, case: Case, patience: float) -> Outcome:
     """Like `run_guarded`, in a process of its own."""
 
     def work(journal: Journal, send: Send) -> None:
-        send(run_guarded(target, case, patience, fuel, journal))
+        send(run_guarded(target, case, patience, journal=journal))
 
     (result,) = messages_from(work, patience)
     if isinstance(result, Death):
@@ -52,18 +45,13 @@ def run_isolated(target: Target, case: Case, patience: float, fuel: int | None =
     return result
 
 
-def run_patiently(target: Target, case: Case, patience: float) -> Outcome:
-    """Run a case in a process of its own, with so much fuel that a hang can be believed."""
-    return run_isolated(target, case, patience, CONFIRMING_FACTOR * fuel_for(case))
-
-
 def breach_of(death: Death) -> Breach:
     """Return the judge's verdict on a process that stalled or died. No rule excuses either."""
     judge = Judge(death.case.contract, CaseContext(death.case.config, Rules()))
     try:
         judge.hear(death.failure)
     except Violation as violation:
-        return Breach.of(violation, death.op_index)
+        return Breach.of(violation, death.op_index, case=death.case)
     raise AssertionError(f"the judge accepted {death.failure}")
 
 

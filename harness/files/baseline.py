@@ -3,20 +3,28 @@
 import datetime
 import difflib
 import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from kvproof.harness.cases.case import Outcome
+from kvproof.harness.cases.causes import clue_in
 from kvproof.harness.cases.results import Known
 from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.files.reading import check_format, convert, read_toml
 from kvproof.reference.target import UsageError
 
-FORMAT = 1
+FORMAT = 2  # The newest that can be read. A file that names none is of format 1.
+KNOWN_BUGS = Path(__file__).with_name("known_bugs.toml")
+_KEYS_NEW_IN_FORMAT_2 = ("cause", "releases")
+
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -36,6 +44,8 @@ class Entry(Struct, frozen=True):
     reason: Text
     expires: datetime.date | None = None  # The last day on which it applies.
     options: dict[str, bool | int | str] = {}  # It applies only to cases that have these.
+    cause: Text | None = None
+    releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
 
     def covers(self, target: str, outcome: Outcome) -> bool:
         """Say whether this entry accepts the outcome's breach on that target, today."""
@@ -48,17 +58,42 @@ class Entry(Struct, frozen=True):
         return (
             breach.property == self.property
             and is_same_signature
+            and self._fits(breach.cause)
             and has_options
-            and self._names(target)
+            and self.names(target)
         )
+
+    def _fits(self, cause: str) -> bool:
+        """An entry may leave off what the case needs, and then applies whatever that is."""
+        return self.cause is None or self.cause.split() in (cause.split(), clue_in(cause).split())
+
+    def is_for(self, versions: Mapping[str, str]) -> bool:
+        """Say whether a target with these versions is of the releases that this entry names."""
+        installed = {name.lower(): str(version) for name, version in versions.items()}
+        return all(
+            _is_among(installed.get(name.lower(), ""), specifier)
+            for name, specifier in self.releases.items()
+        )
+
+    def as_known(self) -> Known:
+        """Return what a result says of this entry."""
+        return Known(self.property, self.signature, self.reason, self.cause or "")
 
     def has_expired(self) -> bool:
         """Say whether its last day has passed, by the local date."""
         return self.expires is not None and self.expires < datetime.date.today()
 
-    def _names(self, target: str) -> bool:
+    def names(self, target: str) -> bool:
+        """Say whether it is meant for the target of this name."""
         is_same_name = _without_location(self.target) == _without_location(target)
         return is_same_name or fnmatchcase(target, self.target)
+
+
+def _is_among(version: str, specifier: str) -> bool:
+    try:
+        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False
 
 
 class _File(Struct):
@@ -75,8 +110,34 @@ class Baseline:
         """Return why the outcome's breach is accepted, if it is."""
         for entry in self.entries:
             if entry.covers(target, outcome):
-                return Known(entry.property, entry.signature, entry.reason)
+                return entry.as_known()
         return None
+
+    def for_versions(self, versions: Mapping[str, str]) -> "Baseline":
+        """Leave out the entries for other releases."""
+        return Baseline(tuple(entry for entry in self.entries if entry.is_for(versions)))
+
+    def without_causes(self) -> "Baseline":
+        """Keep the entries that name no cause, which alone can judge a case before it is shrunk."""
+        return Baseline(tuple(entry for entry in self.entries if entry.cause is None))
+
+    def of_any_cause(self) -> "Baseline":
+        """Return the entries as if none named a cause."""
+        return Baseline(tuple(replace(entry, cause=None) for entry in self.entries))
+
+    def with_known_bugs(self) -> "Baseline":
+        """Add the list of engines' bugs that ships with kvproof."""
+        return Baseline(self.entries + read_baseline(KNOWN_BUGS).entries)
+
+    def unmatched(
+        self, target: str, versions: Mapping[str, str], matched: Collection[Known]
+    ) -> Iterator[str]:
+        """Yield a notice for each of a target's entries that a run had no use for."""
+        for entry in self.entries:
+            if not entry.names(target) or entry.has_expired() or entry.as_known() in matched:
+                continue
+            why = "" if entry.is_for(versions) else ", since it names other releases"
+            yield f"the baseline's entry matched nothing{why}: {entry.as_known().title()}"
 
 
 def read_baseline(path: Path | None) -> Baseline:
@@ -84,18 +145,41 @@ def read_baseline(path: Path | None) -> Baseline:
     if path is None:
         return Baseline()
     value = read_toml(path)
-    check_format({"format": FORMAT, **value}, FORMAT, path)
+    check_format({"format": 1, **value}, FORMAT, path)
     _refuse_near_misses(value, ("format", "known"), f"{path}")
+    keys = Entry.__struct_fields__
+    if convert(value.get("format", 1), int, path) == 1:
+        keys = tuple(key for key in keys if key not in _KEYS_NEW_IN_FORMAT_2)
+        _drop_keys_of_format_2(value.get("known"))
     entries = convert(value, _File, path).known
     for index, entry in enumerate(entries):
         place = f"{path}: at known[{index}]"
-        _refuse_near_misses(value["known"][index], Entry.__struct_fields__, place)
-        if entry.property not in PROPERTIES:
-            raise UsageError(
-                f"{place}: there is no property {entry.property!r};"
-                f" choose from {', '.join(PROPERTIES)}"
-            )
+        _refuse_near_misses(value["known"][index], keys, place)
+        _check_entry(entry, place)
     return Baseline(entries)
+
+
+def _drop_keys_of_format_2(tables: Any) -> None:
+    """In format 1 they are extra keys, which may hold a user's notes."""
+    for table in tables if isinstance(tables, list) else ():
+        if isinstance(table, dict):
+            for key in _KEYS_NEW_IN_FORMAT_2:
+                table.pop(key, None)
+
+
+def _check_entry(entry: Entry, place: str) -> None:
+    if entry.property not in PROPERTIES:
+        raise UsageError(
+            f"{place}: there is no property {entry.property!r}; choose from {', '.join(PROPERTIES)}"
+        )
+    for name, specifier in entry.releases.items():
+        try:
+            SpecifierSet(specifier)
+        except InvalidSpecifier:
+            raise UsageError(
+                f"{place}.releases: {specifier!r}, for {name}, names no releases;"
+                ' write it as pip would, such as "==1.0.1" or ">=0.35,<0.36"'
+            ) from None
 
 
 def _refuse_near_misses(table: dict[str, object], names: tuple[str, ...], place: str) -> None:

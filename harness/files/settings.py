@@ -34,6 +34,7 @@ class Settings(Struct, frozen=True):
     patience: _Seconds | None = None
     out: _Name | None = None
     baseline: _Name | None = None
+    known_bugs: bool | None = None
     junit: _Name | None = None
 
 

@@ -1,6 +1,7 @@
 """Describe a target's stack in a way that is the same on every machine."""
 
 import linecache
+import sys
 from pathlib import PurePath
 from types import FrameType
 
@@ -33,3 +34,14 @@ def describe_stack(frames: Frames) -> tuple[str, ...]:
     half = FRAMES_MAX // 2
     gap = f"... {len(frames) - FRAMES_MAX} more frames ..."
     return (*describe_stack(frames[:half]), gap, *describe_stack(frames[-half:]))
+
+
+def innermost_of_target(frames: Frames) -> tuple[FrameType, int] | None:
+    """Return the last frame outside the standard library, whose lines serve many callers."""
+    own = [(frame, line) for frame, line in frames if not _is_standard(frame)]
+    return (own or frames)[-1] if frames else None
+
+
+def _is_standard(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in sys.stdlib_module_names

@@ -65,7 +65,7 @@ def _mention_once(unraisable: "sys.UnraisableHookArgs") -> None:
 def _interrupts_deferred() -> Iterator[None]:
     """Python's fork hooks swallow a `KeyboardInterrupt`, so Ctrl-C must wait until they end."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
     arrived: list[int] = []
 
     def defer(number: int, frame: object) -> None:
@@ -152,12 +152,23 @@ class Child:
 
     def _is_stalled(self) -> bool:
         # Polls are counted, not seconds, so a machine that was paused is not taken for hung.
-        if self._journal.pulses != self._pulses:
+        if self._journal.pulses != self._pulses or self._is_paused():
             self._pulses, self._silent_polls = self._journal.pulses, 0
         elif time.monotonic() - self._polled_at >= _POLL_SECONDS:
             self._polled_at = time.monotonic()
             self._silent_polls += 1
-        return self._silent_polls > self._silent_polls_max
+        factor = guard.CONSTRUCTOR_PATIENCE_FACTOR if self._journal.is_building else 1
+        return self._silent_polls > self._silent_polls_max * factor
+
+    def _is_paused(self) -> bool:
+        """Say whether SIGSTOP holds the child. The news is left to be read again."""
+        if not hasattr(os, "waitid"):  # macOS has it only from Python 3.13.
+            return False
+        flags = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+        news = os.waitid(os.P_PID, self._pid, flags)
+        return (
+            news is not None and news.si_code == os.CLD_STOPPED and news.si_status == signal.SIGSTOP
+        )
 
     def _crashed(self) -> Death:
         stack = self._stack()
@@ -203,6 +214,8 @@ class Child:
             self.connection.close()
             os.dup2(2, 1)  # What a target prints must not mix with `--json`.
             sys.stdout = sys.stderr
+            if torch := sys.modules.get("torch"):
+                torch.set_num_threads(1)  # OpenMP would wait for threads that the fork has lost.
             sys.unraisablehook = _mention_once
             faulthandler.enable(self._dump, all_threads=False)
             faulthandler.register(signal.SIGUSR1, self._dump, all_threads=False)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from kvproof.harness.cases.configs import limits_of
 from kvproof.harness.properties.fingerprints import Fingerprints
+from kvproof.harness.properties.slot_history import SlotHistory
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
@@ -21,6 +22,7 @@ class CaseContext:
         self.rules = rules
         self.limits = limits_of(rules, config)
         self.fingerprints = Fingerprints(len(config.groups))
+        self.slot_history = SlotHistory(is_one_pool=rules.shared_pool)
         self.reached: Counter[str] = Counter()
 
 

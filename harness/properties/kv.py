@@ -49,24 +49,39 @@ class RightKv(Check):
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
         self._groups = context.config.groups
-        self._authors: dict[int, str] = {}  # Who last wrote each fingerprint.
+        self._history = context.slot_history
+
+    @hears(facts.Admitted)
+    def _admitted(self, fact: facts.Admitted) -> None:
+        self._history.restart(fact.reader.name)
+        self._history.start(fact.reader)
+
+    @hears(facts.Scheduled)
+    def _scheduled(self, fact: facts.Scheduled) -> None:
+        if fact.tokens is not None:
+            self._history.restart(fact.request)
+
+    @hears(facts.Forked)
+    def _forked(self, fact: facts.Forked) -> None:
+        self._history.fork(fact.child)
 
     @hears(facts.Launched)
     def _launched(self, fact: facts.Launched) -> None:
+        for reader in fact.batch:
+            self._history.start(reader)
+            self._history.write(reader)
         for index, group in enumerate(self._groups):
             for reader in fact.batch:
-                slots, prefixes = reader.slots[index], reader.prefixes
+                slots = reader.slots[index]
                 for position in range(reader.start, reader.end):
                     if slots[position] >= 0:
-                        self._authors[prefixes[position] + index] = reader.name
-                    elif group.kind != "state" or position in reader.states_kept():
+                        continue
+                    if group.kind != "state" or position in reader.states_kept():
                         raise self._no_slot(reader, index, position, "writes")
 
     @hears(facts.Loaded)
     def _loaded(self, fact: facts.Loaded) -> None:
-        for group in range(len(self._groups)):
-            for fingerprint in fact.reader.writes(group).values():
-                self._authors[fingerprint] = fact.reader.name
+        self._history.write(fact.reader)
 
     @hears(facts.Read)
     def _read(self, fact: facts.Read) -> None:
@@ -84,7 +99,7 @@ class RightKv(Check):
                 raise self._wrong_kv(reader, group, position, value)
 
     def _wrong_kv(self, reader: Reader, group: int, position: int, value: int) -> Violation:
-        fingerprints, writer = self.context.fingerprints, self._authors.get(value)
+        fingerprints, writer = self.context.fingerprints, self._history.author_of(value)
         evidence = _evidence(fingerprints, reader, group, position, value, writer or _NOBODY)
         if writer:
             flaw = f"holds what {writer} computed for {evidence['found']}"
@@ -95,7 +110,32 @@ class RightKv(Check):
             f" but that slot {flaw}"
         )
         signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
-        return Violation(self.name, signature, message, evidence=evidence)
+        cause = self._cause(reader, group, position, value)
+        return Violation(self.name, signature, message, evidence=evidence, cause=cause)
+
+    def _cause(self, reader: Reader, group: int, position: int, value: int) -> str:
+        """Say how the reader came by the slot, and how the slot came by its value."""
+        self._history.start(reader)  # A state is read before its step is launched.
+        origin = self._history.origin(reader, group, position)
+        wanted = reader.prefixes[position] + group
+        written = self._history.values_written(group, reader.slots[group][position])
+        was_written_there = written[-1:] == [value]
+        if not was_written_there and self._history.author_of(value):
+            return f"{origin} was filled by a copy"
+        if wanted in written:
+            return f"{origin} was overwritten"
+        if self._differs_only_earlier(wanted, value):
+            return f"{origin} holds the same block after another prefix"
+        return f"{origin} never held this KV"
+
+    def _differs_only_earlier(self, wanted: int, value: int) -> bool:
+        """Say whether two fingerprints are of equal tokens at one position, within their block."""
+        expected, found = map(self.context.fingerprints.meaning, (wanted, value))
+        if expected is None or found is None or expected.symbols == found.symbols:
+            return False
+        size = self.context.config.block_size
+        block_start = (len(expected.symbols) - 1) // size * size
+        return expected.symbols[block_start:] == found.symbols[block_start:]
 
     def _no_slot(self, reader: Reader, group: int, position: int, verb: str) -> Violation:
         return Violation(
@@ -105,6 +145,7 @@ class RightKv(Check):
             evidence=_evidence(
                 self.context.fingerprints, reader, group, position, NO_SLOT, _NOBODY
             ),
+            cause=f"a step {verb} it",
         )
 
 
@@ -188,7 +229,8 @@ class SoleWriter(Check):
         if is_own_window and not self.context.rules.ring_windows:
             message += "; if the window is a ring buffer, declare Rules(ring_windows=True)"
         signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
-        return Violation(self.name, signature, message, evidence=evidence)
+        cause = f"{self.context.slot_history.origin(reader, group, position)} is written to"
+        return Violation(self.name, signature, message, evidence=evidence, cause=cause)
 
 
 def _last_writer(writers: Sequence[Reader], groups: Sequence[int], slot: int) -> str:

@@ -12,6 +12,7 @@ def _finding_value(finding: Finding) -> dict[str, Any]:
     return {
         "property": finding.breach.property,
         "signature": finding.breach.signature,
+        "cause": finding.breach.cause,
         "message": finding.breach.message,
         "case": str(finding.path) if finding.path else None,
         "length": len(finding.case.ops),
@@ -38,6 +39,8 @@ def result_value(result: Result) -> dict[str, Any]:
         },
         "skipped": result.skipped,
         "findings": [_finding_value(finding) for finding in result.findings],
+        "unconfirmed": [_finding_value(finding) for finding in result.unconfirmed],
+        "notices": result.notices,
         "known": [{**asdict(known), "count": count} for known, count in result.known.items()],
         "bounds": [asdict(bounds) for bounds in result.bounds],
         "inconclusive": [] if result.findings else result.doubts,

@@ -26,7 +26,7 @@ def _tests(name: str, result: Result) -> Iterator[Element]:
     for finding in result.findings:
         yield _failed_test(name, result, finding)
     for known in result.known:
-        test = _test(f"{name}: {known.property}, {known.signature}", result)
+        test = _test(f"{name}: {known.title()}", result)
         SubElement(test, "skipped", message=printable(f"known: {known.reason}"))
         yield test
     if not result.findings:
@@ -35,7 +35,7 @@ def _tests(name: str, result: Result) -> Iterator[Element]:
 
 def _failed_test(name: str, result: Result, finding: Finding) -> Element:
     breach = finding.breach
-    test = _test(f"{name}: {breach.property}, {breach.signature}", result)
+    test = _test(f"{name}: {breach.property}, {breach.signature} ({breach.cause})", result)
     failure = SubElement(test, "failure", type=breach.property, message=printable(breach.message))
     failure.text = finding_text(finding)
     return test
@@ -45,7 +45,9 @@ def _test_with_no_finding(name: str, result: Result) -> Element:
     test = _test(name, result)
     test.set("time", f"{result.search_seconds:.3f}")
     if result.doubts:
-        SubElement(test, "error", type="inconclusive", message=printable("; ".join(result.doubts)))
+        message = printable("; ".join(result.doubts))
+        error = SubElement(test, "error", type="inconclusive", message=message)
+        error.text = "\n\n".join(map(finding_text, result.unconfirmed))
     SubElement(test, "system-out").text = "\n".join(summary_lines(result))
     return test
 

@@ -27,11 +27,13 @@ def finding_text(finding: Finding) -> str:
     """Return the steps, what broke, and how to replay it. An unsaved case is given in full."""
     breach = finding.breach
     steps = describe_steps(finding.case, finding.notes, breach)
-    lines = [f"FINDING {breach.property} ({describe_config(finding.case)})"]
+    heading = "FINDING" if finding.is_confirmed else "UNCONFIRMED"
+    lines = [f"{heading} {breach.property} ({describe_config(finding.case)})"]
     lines += [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
     lines.append(f"  {sentence(breach.message)}")
     lines += [f"    {frame}" for frame in breach.stack]
     lines.append(f"  signature: {breach.signature}")
+    lines.append(f"  cause:     {breach.cause}")
     if finding.path:
         lines.append(f"  replay:    {replay_command(finding)}")
     else:
@@ -48,7 +50,8 @@ def summary_lines(result: Result) -> list[str]:
     lines += [f"bounded: {_bounded(bounds)}" for bounds in result.bounds]
     for known, count in result.known.items():
         cases = counted(count, "case")
-        lines.append(f"known: {known.property}, {known.signature}, in {cases}: {known.reason}")
+        lines.append(f"known: {known.title()}, in {cases}: {known.reason}")
+    lines += [f"notice: {notice}" for notice in result.notices]
     if not result.findings:
         lines += [f"inconclusive: {doubt}" for doubt in result.doubts]
     lines.append(_verdict_line(result))
@@ -83,9 +86,9 @@ def _by_reason(skipped: list[str]) -> str:
 
 
 def _bounded(bounds: Bounds) -> str:
-    extent = "every sequence" if bounds.complete else "cut short, of the sequences"
+    extent = "each op in each distinct state" if bounds.complete else "cut short"
     return (
-        f"{bounds.contract}, {extent} of up to {bounds.depth} ops"
+        f"{bounds.contract}, {extent}, to a depth of {bounds.depth}"
         f" ({bounds.description}): {bounds.states:,} distinct states"
     )
 

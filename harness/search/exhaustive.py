@@ -1,7 +1,7 @@
-"""Every sequence of a small set of ops, breadth first, with equivalent states merged.
+"""Each op of a small set in each distinct state, breadth first.
 
-Two states are equivalent if `Run.state` is equal. A cache that the spec does not predict exactly
-shows too little for that, so none of its states are merged.
+Two states are one if the harness and the target each keep the same: `Run.state` is equal, and so
+is the image of the instance. Where either cannot be seen, no states are merged.
 """
 
 import hashlib
@@ -18,12 +18,12 @@ from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData, ScopeData
 from kvproof.harness.cases.results import Bounds
 from kvproof.harness.execution.executor import Execution, Executor
+from kvproof.harness.search.image import image_of
 from kvproof.reference.vocabulary import Config
 
 DEPTH_DEFAULT = 3
 
 _TREE_BLOCKS_MAX = 4
-_POINTS_NEVER_PASSED = ("disk", "listener")  # The config has no disk tier and no events.
 
 Path = tuple[Op, ...]
 
@@ -100,8 +100,9 @@ def _digest(execution: Execution, path: Path) -> bytes | None:
     if execution.breach or not execution.run:
         return None
     state = execution.run.state()
-    text = repr(path if state is None else state)
-    return hashlib.blake2b(text.encode(), digest_size=16).digest()
+    image = None if state is None else execution.run.door.look(image_of)
+    contents = repr(path).encode() if image is None else repr(state).encode() + image
+    return hashlib.blake2b(contents, digest_size=16).digest()
 
 
 def _paths(blocks_max: int, block_size: int) -> Iterator[tuple[int, ...]]:
@@ -149,7 +150,7 @@ def _cache_space(profile: Profile) -> _Space:
             alphabet += [ops.Admit(name, prompt), ops.Admit(name, prompt, batched=True)]
         if "fork" in profile.capabilities["cache"]:
             alphabet.append(ops.Fork(name, other))
-    alphabet += [ops.Fault(p) for p in rules.fault_points if p not in _POINTS_NEVER_PASSED]
+    alphabet += map(ops.Fault, rules.fault_points)
     description = (
         f"{config.num_blocks} blocks of size {size}, 2 requests,"
         f" {len(prompts)} prompts over 2 tokens"

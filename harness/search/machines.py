@@ -116,8 +116,15 @@ def run_machine(
     return outcomes
 
 
-def machines(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
-    """Yield outcomes for ever, in rounds that each have a seed of their own."""
-    for number, contract in enumerate(cycle(reversed(profile.contracts))):
-        base = settings(max_examples=_EXAMPLES_PER_ROUND[contract], verbosity=Verbosity.quiet)
-        yield from run_machine(executor, profile, contract, base, f"{seed}/{number}")
+def machines(
+    executor: Executor, profile: Profile, seed: str, examples: int | None = None
+) -> Iterator[Outcome]:
+    """Yield the outcomes of `examples` cases under each contract, or else yield for ever."""
+    contracts = profile.contracts[::-1]
+    for number, contract in enumerate(contracts if examples else cycle(contracts)):
+        left = examples or _EXAMPLES_PER_ROUND[contract]
+        while left > 0:  # A failure ends a machine's run, and a known one must not end the search.
+            base = settings(max_examples=left, verbosity=Verbosity.quiet)
+            outcomes = run_machine(executor, profile, contract, base, f"{seed}/{number}/{left}")
+            left -= max(len(outcomes), 1)
+            yield from outcomes

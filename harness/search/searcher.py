@@ -4,26 +4,30 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import chain, combinations
+from typing import Literal
 
-from kvproof.harness.cases.case import Case, Contract, Driver, Outcome
+from kvproof.harness.cases.case import Contract, Driver, Outcome
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Bounds, Known, Reached, no_counts
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
-from kvproof.harness.execution.single_case import QUICK_SECONDS, fuel_for
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
+from kvproof.harness.search.pacing import ScalePacer
 from kvproof.harness.search.scale_cases import scale_cases
+from kvproof.harness.search.suspects import Lead, Sieve, Suspect
 from kvproof.harness.search.swarm import swarm
 from kvproof.reference.target import Rules, Target, UsageError
 
-_OPS_BEFORE_SCALE = 3000
-_OPS_BETWEEN_SCALE = 300
 _FUELLED_CASES = 200
-_REPORT_SECONDS = 0.1
+_OPS_BETWEEN_TALLIES = 500
+_SECONDS_BETWEEN_TALLIES = 1.0
+
+Accept = Callable[[Outcome], Known | None]
+"""Returns the baseline's reason to accept an outcome's breach, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,16 @@ class Search:
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
     patience: float = PATIENCE_SECONDS
+    # A pytest suite splits a search into several tests.
+    salt: str = ""
+    only: Literal["drawn cases", "scale cases"] | None = None
+    examples: int | None = None  # Of each state machine.
+    ops_enough: int | None = None  # After these, it ends once it has reached all that a pass needs.
+
+    def has_an_end(self) -> bool:
+        """Say whether it has a budget, or only so many cases."""
+        limits = (self.seconds, self.ops, self.depth, self.examples)
+        return any(limits) or self.only == "scale cases"
 
 
 @dataclass
@@ -50,9 +64,11 @@ class Tally:
     cases: int = 0
     seconds: float = 0.0
     reached: Reached = field(default_factory=no_counts)
-    breaches: Counter[tuple[str, str]] = field(default_factory=Counter)
+    breaches: Counter[Lead] = field(default_factory=Counter)
     known: Counter[Known] = field(default_factory=Counter)
     bounds: list[Bounds] = field(default_factory=list)
+    slow_milliseconds: Counter[str] = field(default_factory=Counter)
+    scale_cases_begun: int = 0
     scale_cases_left: int = 0
 
     def has_spent(self, search: Search) -> bool:
@@ -64,15 +80,6 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Suspect:
-    """A failure that has yet to be confirmed and shrunk."""
-
-    outcome: Outcome
-    seconds: float
-    follows_cut: bool = False  # An earlier call was cut short, which may have damaged the process.
-
-
-@dataclass(frozen=True)
 class Searcher:
     """The work of one child. It sends a `Profile`, and then each `Tally` and `Suspect`."""
 
@@ -80,36 +87,46 @@ class Searcher:
     search: Search  # With this searcher's own budget.
     job: int
     restarts: int = 0
-    known: Callable[[Outcome], Known | None] = lambda outcome: None
+    known: Accept = lambda outcome: None  # By entries that name no cause, which need no shrinking.
+    may_be_known: Accept = lambda outcome: None  # By any entry, if its cause turns out to fit.
+    slow_calls: frozenset[str] = frozenset()  # They ran out of fuel, and yet they return.
+    scale_cases_begun: int = 0  # By the searchers that it follows.
 
     @property
     def seed(self) -> str:
         """No two searchers have the same one, on this machine or on another shard."""
-        return f"{self.search.seed}/{self.search.shard[0]}/{self.job}/{self.restarts}"
+        search = self.search
+        return f"{search.seed}/{search.shard[0]}/{self.job}/{self.restarts}{search.salt}"
 
     def __call__(self, journal: Journal, send: Send) -> None:
         """Search until the budget is spent."""
-        guard = Guard(self.search.patience, pulse=journal.pulse)
-        executor = Executor(self.target, guard, journal)
-        profile = self._narrowed(self_check(executor))
-        send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
-        tally = Tally()
-        with guard:  # Imports can be slow, and the timer shows the watchdog that all is well.
-            outcomes = self._outcomes(executor, profile, tally)
-        guard.patience = min(QUICK_SECONDS, self.search.patience)
-        reporter = _Reporter(tally, profile, self.known, send)
+        born = time.monotonic()
+        with Guard(self.search.patience, pulse=journal.pulse) as guard:
+            executor = Executor(self.target, guard, journal)
+            profile = self._narrowed(self_check(executor))
+            send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
+            guard.unfuelled |= self.slow_calls
+            guard.slow_milliseconds.clear()
+            reporter = _Reporter(self, profile, guard, send)
+            outcomes = self._outcomes(executor, profile, reporter)
+            # Starting over is part of the search, or a target that keeps dying would never end it.
+            reporter.start_clock(born if self.restarts else time.monotonic())
+            self._spend_budget(outcomes, executor, reporter)
+            reporter.send_tally()
+
+    def _spend_budget(
+        self, outcomes: Iterator[Outcome], executor: Executor, reporter: "_Reporter"
+    ) -> None:
+        executor.uses_fuel = executor.guard.is_fuel_late = True
         fuelled_cases_left = 0
         for outcome in outcomes:
             reporter.add(outcome)
-            # A hang that was met once will be met again, and fuel stops it far sooner.
-            fuelled_cases_left = _FUELLED_CASES if outcome.is_hang else fuelled_cases_left - 1
-            if fuelled_cases_left <= 0:
-                guard.fuel = None
-            elif guard.fuel is None:
-                guard.fuel = fuel_for(outcome.case)
-            if tally.has_spent(self.search):
+            if reporter.is_done():
                 break
-        reporter.send_tally()
+            # A loop that was met once will be met again, and fuel from the start stops it sooner.
+            is_loop = outcome.is_hang and not outcome.is_blocked
+            fuelled_cases_left = _FUELLED_CASES if is_loop else fuelled_cases_left - 1
+            executor.guard.is_fuel_late = fuelled_cases_left <= 0
 
     def _narrowed(self, profile: Profile) -> Profile:
         contract = self.search.contract
@@ -121,92 +138,118 @@ class Searcher:
             )
         return replace(profile, contracts=(contract,))
 
-    def _outcomes(self, executor: Executor, profile: Profile, tally: Tally) -> Iterator[Outcome]:
+    def _outcomes(
+        self, executor: Executor, profile: Profile, reporter: "_Reporter"
+    ) -> Iterator[Outcome]:
         if self.search.driver == "exhaustive":
             exhaustive = Exhaustive(executor, profile, self.search.depth or DEPTH_DEFAULT)
-            tally.bounds = exhaustive.bounds
+            reporter.tally.bounds = exhaustive.bounds
             return exhaustive.outcomes()
         if self.search.driver == "hypothesis":
             from kvproof.harness.search.machines import machines  # Hypothesis is slow to import.
 
-            drawn = machines(executor, profile, self.seed)
+            drawn = machines(executor, profile, self.seed, self.search.examples)
         else:
             drawn = swarm(executor, profile, self.seed)
-        return self._with_scale(drawn, executor, profile, tally)
+        if self.search.only == "drawn cases":
+            return drawn
+        scaled = self._with_scale(drawn, executor, profile, reporter)
+        return scaled if self.search.only == "scale cases" else chain(scaled, drawn)
 
     def _with_scale(
-        self, drawn: Iterator[Outcome], executor: Executor, profile: Profile, tally: Tally
+        self, drawn: Iterator[Outcome], executor: Executor, profile: Profile, reporter: "_Reporter"
     ) -> Iterator[Outcome]:
-        """Scale cases are slow, so they wait until the small ones have had a first go."""
-        own_cases = scale_cases(profile)[self.job :: self.search.jobs]
-        tally.scale_cases_left = len(own_cases)
-        ops_to_wait = _OPS_BEFORE_SCALE
-        for case in own_cases:
-            while ops_to_wait > 0:
-                outcome = next(drawn)
-                ops_to_wait -= max(outcome.executed, 1)
-                yield outcome
-            ops_to_wait = _OPS_BETWEEN_SCALE
-            outcome = self._run_with_full_patience(executor, case)
-            tally.scale_cases_left -= 1
+        """Yield drawn cases, with each scale case when its turn comes, until the last of those."""
+        tally = reporter.tally
+        cases = scale_cases(profile)[self.job :: self.search.jobs][self.scale_cases_begun :]
+        tally.scale_cases_left = len(cases)
+        pacer = ScalePacer(executor.guard, is_by_time=not self.search.ops)
+        for case in cases:
+            while not self.search.only and not pacer.is_turn_of_scale():
+                yield pacer.drawn(drawn)
+            tally.scale_cases_begun += 1
+            reporter.send_tally()  # If this case ends the process, the next must not run it again.
+            outcome = pacer.scale(executor, case)
+            if not outcome.is_unfinished:
+                tally.scale_cases_left -= 1
             yield outcome
-        yield from drawn
-
-    def _run_with_full_patience(self, executor: Executor, case: Case) -> Outcome:
-        guard = executor.guard
-        usual_patience = guard.patience
-        guard.patience, guard.fuel = self.search.patience, None
-        outcome = executor.run(case)
-        guard.patience = usual_patience
-        return outcome
 
 
 class _Reporter:
     """Adds outcomes to a tally, and sends the parent what it needs to hear."""
 
-    def __init__(
-        self, tally: Tally, profile: Profile, known: Callable[[Outcome], Known | None], send: Send
-    ) -> None:
-        self._tally = tally
-        self._known = known
+    def __init__(self, searcher: Searcher, profile: Profile, guard: Guard, send: Send) -> None:
+        self.tally = Tally(slow_milliseconds=guard.slow_milliseconds)
+        self._searcher = searcher
+        self._guard = guard
         self._send = send
+        self._doubts = profile.doubts
+        self._sieve = Sieve()
         self._features = set(profile.features())
         self._mixes: Counter[frozenset[str]] = Counter()  # Cases by their features, until sent.
-        self._started = time.monotonic()
-        self._sent_at = 0.0
+        self._started = 0.0
+        self._ops_when_sent = 0
+        self._seconds_when_sent = 0.0
         self._has_cut_a_call = False
 
+    def start_clock(self, started: float) -> None:
+        """Count the search's seconds from this moment, and let no call begin after the last."""
+        self._started = started
+        if seconds := self._searcher.search.seconds:
+            self._guard.deadline = started + seconds
+
     def add(self, outcome: Outcome) -> None:
-        tally = self._tally
+        tally = self.tally
         tally.ops += outcome.executed
         tally.cases += 1
         tally.seconds = time.monotonic() - self._started
         tally.reached[outcome.case.contract].update(outcome.reached)
         if outcome.case.contract == "cache":
             self._mixes[frozenset(self._features.intersection(outcome.reached))] += 1
-        if self._is_worth_sending(outcome):
+        if suspect := self._suspect_in(outcome):
             self.send_tally()
-            self._send(Suspect(outcome, tally.seconds, self._has_cut_a_call))
-        elif tally.seconds - self._sent_at > _REPORT_SECONDS:
+            self._send_off_the_clock(suspect)
+        elif self._is_tally_due():
             self.send_tally()
         if outcome.is_hang:
             self._has_cut_a_call = True
 
+    def is_done(self) -> bool:
+        search, tally = self._searcher.search, self.tally
+        has_enough_ops = search.ops_enough is not None and tally.ops >= search.ops_enough
+        return tally.has_spent(search) or (has_enough_ops and not self._doubts(tally.reached))
+
     def send_tally(self) -> None:
         for mix, cases in self._mixes.items():
             for one, other in combinations(sorted(mix), 2):
-                self._tally.reached["cache"][f"pair:{one}+{other}"] += cases
+                self.tally.reached["cache"][f"pair:{one}+{other}"] += cases
         self._mixes.clear()
-        self._sent_at = self._tally.seconds
-        self._send(self._tally)
+        self._ops_when_sent, self._seconds_when_sent = self.tally.ops, self.tally.seconds
+        self._send_off_the_clock(self.tally)
 
-    def _is_worth_sending(self, outcome: Outcome) -> bool:
-        """One bug can fail every case, so only its 1st, 2nd, 4th, 8th ... are sent."""
+    def _is_tally_due(self) -> bool:
+        """What is not sent dies with the process, so one that may die soon sends more often."""
+        ops_unsent = self.tally.ops - self._ops_when_sent
+        seconds_unsent = self.tally.seconds - self._seconds_when_sent
+        is_young = self._searcher.restarts > 0 and self.tally.ops < _OPS_BETWEEN_TALLIES
+        is_stale = ops_unsent >= _OPS_BETWEEN_TALLIES or seconds_unsent >= _SECONDS_BETWEEN_TALLIES
+        return is_young or is_stale
+
+    def _send_off_the_clock(self, message: object) -> None:
+        """A parent that is shrinking does not read, and the wait for it is no part of a search."""
+        before = time.monotonic()
+        self._send(message)
+        self.start_clock(self._started + time.monotonic() - before)
+
+    def _suspect_in(self, outcome: Outcome) -> Suspect | None:
         if outcome.breach is None:
-            return False
-        if known := self._known(outcome):
-            self._tally.known[known] += 1
-            return False
-        kind = outcome.breach.kind()
-        self._tally.breaches[kind] += 1
-        return self._tally.breaches[kind].bit_count() == 1  # A power of two.
+            return None
+        tally = self.tally
+        if known := self._searcher.known(outcome):
+            tally.known[known] += 1
+            return None
+        lead = Lead.of(outcome, self._searcher.may_be_known(outcome))
+        tally.breaches[lead] += 1
+        if not self._sieve.lets_through(lead, outcome, tally.ops):
+            return None
+        return Suspect(outcome, lead, tally.ops, tally.seconds, self._has_cut_a_call)

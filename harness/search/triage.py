@@ -1,29 +1,38 @@
-"""Turn a suspect into a confirmed, shrunk failure, or into nothing if the machine was just slow."""
+"""Confirm a failure in a new process, and shrink it."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-from msgspec.structs import replace
+from enum import Enum, auto
 
 from kvproof.harness.cases.case import Case, Outcome
 from kvproof.harness.cases.profile import Profile
-from kvproof.harness.execution.single_case import (
-    CONFIRMING_FACTOR,
-    QUICK_SECONDS,
-    fuel_for,
-    outcome_of,
-    run_guarded,
-    run_isolated,
-)
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.single_case import outcome_of, run_guarded, run_isolated
+from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
+from kvproof.harness.search.plainer import plainer_cases
 from kvproof.harness.search.shrink import Attempt, shrink, smallest, without_one_op
+from kvproof.harness.search.suspects import Lead
 from kvproof.reference.target import Target
 
-Evidence = Iterator[Outcome | None]
-"""Ever better evidence. The last item stands, and None means that there is no finding."""
+_SHRINKING_SECONDS_MAX = 30
+_SECONDS_TO_RECOGNISE_A_HANG = 0.3  # It only guides shrinking. The result gets the full patience.
 
-_SHRINKING_SECONDS = 2 * QUICK_SECONDS
+
+class Remark(Enum):
+    """What a triage can say, beside giving a smaller case."""
+
+    DOES_NOT_REPLAY = auto()
+    ONLY_SLOW = auto()  # The call ran out of fuel, but it returns when it is left alone.
+    OUT_OF_TIME = auto()  # The last case is not the smallest.
+
+
+Evidence = Iterator[Outcome | Remark]
+"""Ever smaller cases that fail, of which the last stands, with any remarks among them."""
+
+Run = Callable[[Case], Outcome]
 
 
 @dataclass(frozen=True)
@@ -34,69 +43,105 @@ class Triage:
     profile: Profile | None  # None if the target died before it could say.
     patience: float
     is_known: Callable[[Outcome], object] = lambda outcome: False
+    may_fork: bool = True  # If not, a target that stalls or crashes takes this process with it.
 
-    def in_process(self, suspect: Outcome, journal: Journal | None = None) -> Evidence:
-        """Work in this process, which a target that stalls or crashes takes with it."""
+    def of(self, suspect: Outcome) -> Evidence:
+        """Follow up a failure that its process survived."""
+        return self._hang(suspect) if suspect.is_hang else self._failure(suspect)
+
+    def after_death(self, suspect: Outcome) -> Evidence:
+        """Follow up a failure with a process for each try, since it has already ended one."""
         if suspect.is_hang:
-            yield self._confirmed_hang(suspect, journal)
+            yield from self._hang(suspect)
+        elif self._is_same_property(self._run_alone(suspect.case), suspect):
+            yield suspect
+            yield from self._shrunk(suspect, self._run_alone)
         else:
-            yield from self._shrunk_failure(suspect, journal)
+            yield Remark.DOES_NOT_REPLAY
 
-    def watched(self, suspect: Outcome) -> Evidence:
-        """Work in a child process. If that fails, go on with a process for each try."""
+    # Hangs.
 
-        def work(journal: Journal, send: Send) -> None:
-            for outcome in self.in_process(suspect, journal):
-                send(outcome)
-
-        best: Outcome | None = None
-        for message in messages_from(work, self.patience):
-            if isinstance(message, Death):
-                yield from self._isolated(best or suspect, is_confirmed=best is not None)
-                return
-            assert message is None or isinstance(message, Outcome)
-            best = message
-            yield best
-        if best and best.is_blocked:
-            yield from self._isolated(best, is_confirmed=True)
-
-    def after_death(self, death: Death) -> Evidence:
-        """Work with a process for each try, since this case has already ended one."""
-        return self._isolated(outcome_of(death), is_confirmed=False)
-
-    def _confirmed_hang(self, suspect: Outcome, journal: Journal | None) -> Outcome | None:
-        def run(case: Case, patience: float, fuel_factor: int = 1) -> Outcome:
-            return run_guarded(self.target, case, patience, fuel_factor * fuel_for(case), journal)
-
-        first = run(suspect.case, self.patience)
-        if not self._is_same(first, suspect):
-            return None
-        if first.is_blocked:
-            return first  # What it waits for may stay taken, so it cannot be shrunk here.
-        shrunk = smallest(first, self._attempt(first, lambda case: run(case, _SHRINKING_SECONDS)))
-        for candidate in (shrunk, first):
-            confirmed = run(candidate.case, self.patience, CONFIRMING_FACTOR)
-            if confirmed.is_hang:
-                return confirmed
-        return None
-
-    def _shrunk_failure(self, suspect: Outcome, journal: Journal | None) -> Evidence:
-        def run(case: Case, patience: float = _SHRINKING_SECONDS) -> Outcome:
-            return run_guarded(self.target, case, patience, journal=journal)
-
-        first = run(suspect.case, self.patience)
-        if not self._is_same(first, suspect):
-            yield _unreproduced(suspect)
+    def _hang(self, suspect: Outcome) -> Evidence:
+        """Shrink on fuel or with short waits, and believe only what outlasts the full patience."""
+        shrunk = self._shrunk_hang(suspect)
+        outcome = self._run_alone(shrunk.case)
+        if not outcome.is_hang and shrunk.case != suspect.case:
+            outcome = self._run_alone(suspect.case)
+        if outcome.is_hang:
+            yield outcome
             return
-        symptom: Outcome | None = first
-        while symptom:  # Each new symptom has fewer ops than the last.
+        yield Remark.DOES_NOT_REPLAY if suspect.is_blocked else Remark.ONLY_SLOW
+        if self._is_new(outcome):  # The call returns, and what follows is wrong.
+            yield from self._failure(outcome)
+
+    def _shrunk_hang(self, suspect: Outcome) -> Outcome:
+        patience = min(self.patience, _SECONDS_TO_RECOGNISE_A_HANG)
+
+        def on_fuel(journal: Journal | None) -> Evidence:
+            executor = Executor(self.target, _guard(patience, journal), journal)
+            executor.uses_fuel = True
+            first = executor.run(suspect.case)
+            yield first
+            if first.is_hang and not first.is_blocked:
+                yield from shrink(first, self._attempt(first, executor.run, _is_same_lead))
+
+        *_, last = self._watched(on_fuel)
+        best = outcome_of(last) if isinstance(last, Death) else last
+        assert isinstance(best, Outcome)
+        if not best.is_hang:
+            return suspect
+        if not best.is_blocked:
+            return best
+        # What a call waits for may stay taken, so each try needs a process, and costs a wait.
+        attempt = self._attempt(best, lambda case: self._run_alone(case, patience), _is_same_lead)
+        return smallest(best, attempt, only_deletes=True)
+
+    # Other failures.
+
+    def _failure(self, suspect: Outcome) -> Evidence:
+        def work(journal: Journal | None) -> Evidence:
+            guard = _guard(self.patience, journal)
+            guard.waits_for_threads = suspect.is_from_thread
+            executor = Executor(self.target, guard, journal)
+            first = executor.run(suspect.case)
+            if not self._is_same_property(first, suspect):
+                yield Remark.DOES_NOT_REPLAY
+                return
+            yield first
+            # A try that meets some loop should not cost the full patience.
+            executor.uses_fuel = guard.is_fuel_late = True
+            guard.unfuelled |= set(guard.slow_milliseconds)
+            yield from self._shrunk(first, executor.run)
+
+        best = None
+        for message in self._watched(work):
+            if isinstance(message, Death):
+                yield from self.after_death(best or outcome_of(message))
+                return
+            if isinstance(message, Outcome):
+                best = message
+            yield message
+
+    def _shrunk(self, first: Outcome, run: Run) -> Evidence:
+        """Keep to the lead at first, since a large case may hold the makings of another bug too."""
+        deadline = time.monotonic() + _SHRINKING_SECONDS_MAX
+        run_in_time = _until(deadline, run)
+        best = first
+        for best in shrink(first, self._attempt(first, run_in_time, _is_same_lead)):
+            yield best
+        symptom: Outcome | None = best
+        while symptom:  # Each new symptom has fewer ops or fewer circumstances than the last.
             best = symptom
             yield best
-            for best in shrink(symptom, self._attempt(symptom, run)):
+            attempt = self._attempt(symptom, run_in_time, self._is_same_property)
+            for best in shrink(symptom, attempt):
                 yield best
-            symptom = self._nearer_symptom(best, run)
+            plainer = filter(None, map(attempt, plainer_cases(best.case)))
+            symptom = self._nearer_symptom(best, run_in_time) or next(plainer, None)
+        if time.monotonic() > deadline:
+            yield Remark.OUT_OF_TIME
 
-    def _nearer_symptom(self, best: Outcome, run: Callable[[Case], Outcome]) -> Outcome | None:
+    def _nearer_symptom(self, best: Outcome, run: Run) -> Outcome | None:
         """If one op less breaks another property, that symptom is nearer the cause."""
         for shorter in without_one_op(best.case):
             outcome = run(shorter)
@@ -104,32 +149,33 @@ class Triage:
                 return outcome
         return None
 
-    def _isolated(self, suspect: Outcome, *, is_confirmed: bool) -> Evidence:
-        def run(case: Case, patience: float = QUICK_SECONDS) -> Outcome:
-            return run_isolated(self.target, case, patience)
+    # Running and comparing.
 
-        attempt = self._attempt(suspect, run)
-        if suspect.is_hang:
-            # Each failing try costs a wait, so only ops are deleted, and only the result confirmed.
-            shrunk = run(smallest(suspect, attempt, only_deletes=True).case, self.patience)
-            if shrunk.is_hang:
-                yield shrunk
-            else:
-                yield suspect if is_confirmed else None
-        elif is_confirmed or self._is_same(run(suspect.case, self.patience), suspect):
-            yield suspect
-            yield from shrink(suspect, attempt)
-        else:
-            assert suspect.breach is not None
-            # A kill that does not come back was someone else's, such as the kernel's.
-            yield None if "SIGKILL" in suspect.breach.signature else _unreproduced(suspect)
+    def _run_alone(self, case: Case, patience: float | None = None) -> Outcome:
+        run = run_isolated if self.may_fork else run_guarded
+        return run(self.target, case, patience or self.patience)
 
-    def _attempt(self, original: Outcome, run: Callable[[Case], Outcome]) -> Attempt:
+    def _watched(
+        self, work: Callable[[Journal | None], Evidence]
+    ) -> Iterator[Outcome | Remark | Death]:
+        def forward(journal: Journal, send: Send) -> None:
+            for item in work(journal):
+                send(item)
+
+        for message in messages_from(forward, self.patience) if self.may_fork else work(None):
+            assert isinstance(message, Outcome | Remark | Death)
+            yield message
+
+    def _attempt(
+        self, original: Outcome, run: Run, is_same: Callable[[Outcome, Outcome], bool]
+    ) -> Attempt:
+        run_in_time = _until(time.monotonic() + _SHRINKING_SECONDS_MAX, run)
+
         def attempt(case: Case) -> Outcome | None:
             if not self._can_run(case, original.case):
                 return None
-            outcome = run(case)
-            return outcome if self._is_same(outcome, original) else None
+            outcome = run_in_time(case)
+            return outcome if self._is_new(outcome) and is_same(outcome, original) else None
 
         return attempt
 
@@ -138,20 +184,22 @@ class Triage:
             return case.config == original.config
         return not self.profile.lacks(case)
 
-    def _is_same(self, outcome: Outcome, original: Outcome) -> bool:
-        if outcome.breach is None or original.breach is None:
-            return False
-        return outcome.breach.property == original.breach.property and self._is_new(outcome)
+    def _is_same_property(self, outcome: Outcome, original: Outcome) -> bool:
+        return self._is_new(outcome) and Lead.of(outcome).property == Lead.of(original).property
 
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""
         return outcome.breach is not None and not self.is_known(outcome)
 
 
-def _unreproduced(suspect: Outcome) -> Outcome:
-    assert suspect.breach is not None
-    message = (
-        f"{suspect.breach.message} (a new instance did not do it again, so it may depend on chance"
-        " or on state that instances share)"
-    )
-    return Outcome(suspect.case, replace(suspect.breach, message=message), suspect.notes)
+def _is_same_lead(outcome: Outcome, original: Outcome) -> bool:
+    return Lead.of(outcome) == Lead.of(original)
+
+
+def _guard(patience: float, journal: Journal | None) -> Guard:
+    return Guard(patience, pulse=journal.pulse) if journal else Guard(patience)
+
+
+def _until(deadline: float, run: Run) -> Run:
+    """Return a `run` under which no case fails after the deadline, so that shrinking ends."""
+    return lambda case: run(case) if time.monotonic() < deadline else Outcome(case)

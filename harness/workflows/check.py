@@ -1,34 +1,47 @@
-"""Run a search in watched processes, and turn what they report into findings."""
+"""Run a search in watched processes, and turn what they report into a result."""
 
-import math
-import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kvproof.harness.cases.case import Breach, Outcome
 from kvproof.harness.cases.profile import Profile
-from kvproof.harness.cases.results import Finding, Observer, Result, Subject
+from kvproof.harness.cases.results import Observer, Result, Subject
 from kvproof.harness.cases.wording import counted
-from kvproof.harness.execution.single_case import outcome_of, run_isolated
+from kvproof.harness.execution.single_case import outcome_of
 from kvproof.harness.files.baseline import Baseline
-from kvproof.harness.files.case_file import save_finding
+from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Child, Death, watch
 from kvproof.harness.properties.judge import skipped
-from kvproof.harness.search.searcher import Search, Searcher, Suspect, Tally
-from kvproof.harness.search.triage import Evidence, Triage
+from kvproof.harness.search.searcher import Search, Searcher, Tally
+from kvproof.harness.search.suspects import Lead, Suspect
+from kvproof.harness.search.triage import Remark, Triage
+from kvproof.harness.workflows.ledger import Ledger
 from kvproof.reference.target import Target
 
 SECONDS_DEFAULT = 20.0
-_SECONDS_AFTER_FINDING = 3.0
-_TRIAGES_PER_KIND = 3
-_RESTARTS_MAX = 20
-_RESTART_SECONDS_MIN = 0.1
+_SETBACKS_MAX = 10
+_SECONDS_FOR_A_RESTART = 0.02
+_SLOW_SECONDS_MIN = 0.5
+_SLOW_SHARE_MIN = 0.25
+
+
+class _Stop(BaseException):
+    """Ends a searcher that has no process of its own."""
+
+
+class _Worker:
+    """One searcher, with its latest totals."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        self.searcher = searcher
+        self.tally = Tally()
+        self.is_spoilt = False  # It cut a call that was only slow, so it cannot be trusted now.
 
 
 class CheckJob:
-    """One run of `check`. With no budget it takes `SECONDS_DEFAULT`, or less after a finding."""
+    """One run of `check`. With no budget it takes `SECONDS_DEFAULT`."""
 
     def __init__(
         self,
@@ -40,162 +53,206 @@ class CheckJob:
         observer: Observer,
     ) -> None:
         self._target = target
-        self._subject = subject
-        self._has_budget = bool(search.seconds or search.ops or search.depth)
-        self._search = search if self._has_budget else replace(search, seconds=SECONDS_DEFAULT)
-        self._out = out
-        self._known = partial(baseline.known, subject.name)
+        self._name = subject.name
+        self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
+        self._baseline = baseline.for_versions(target.versions)
+        self._known = partial(self._baseline.without_causes().known, subject.name)
         self._observer = observer
         self._result = Result(subject.name, search.seed)
+        self._ledger = Ledger(target, subject, self._baseline, self._result, out, observer)
         self._profile: Profile | None = None
-        self._searchers: dict[Child, Searcher] = {}
-        self._tallies: dict[Child, Tally] = {}
-        self._triaged: Counter[tuple[str, str]] = Counter()
-        self._deadline = math.inf
+        self._workers: list[_Worker] = []
+        self._children: dict[Child, _Worker] = {}
+        self._setbacks: Counter[int] = Counter()  # By job: stalls, and deaths in the self-check.
+        self._slow_calls: set[str] = set()
+        self._may_fork = True
 
     def run(self) -> Result:
         """Search, and return the result. Ctrl-C ends it early, and keeps what was found."""
+        try:
+            for job in range(self._search.jobs):
+                self._start(self._first_searcher(job))
+            while self._children and not self._is_over():
+                for child, message in watch(list(self._children)):
+                    self._hear_child(child, message)
+                self._children = {c: w for c, w in self._children.items() if c.is_running}
+        except KeyboardInterrupt:
+            self._result.is_interrupted = True
+            self._result.doubts.append("the run was interrupted")
+        finally:
+            for child in self._children:
+                child.stop()
+        return self._completed_result()
+
+    def run_unwatched(self) -> Result:
+        """Search in this process, as one job, for a target that does not survive a fork."""
+        self._may_fork = False
+        searcher: Searcher | None = self._first_searcher(job=0)
+        while searcher:
+            worker = _Worker(searcher)
+            self._workers.append(worker)
+            with suppress(_Stop):
+                searcher(Journal(), partial(self._hear_unwatched, worker))
+            searcher = self._successor(worker) if worker.is_spoilt else None
+        return self._completed_result()
+
+    def _first_searcher(self, job: int) -> Searcher:
         share = self._search
         if share.ops:
             share = replace(share, ops=(share.ops + share.jobs - 1) // share.jobs)
-        try:
-            for job in range(share.jobs):
-                self._start(Searcher(self._target, share, job, known=self._known))
-            while any(child.is_running for child in self._searchers) and not self._is_over():
-                for child, message in watch(list(self._searchers)):
-                    self._hear(child, message)
-        except KeyboardInterrupt:
-            self._result.doubts.append("the run was interrupted")
-        finally:
-            for child in self._searchers:
-                child.stop()
-        self._add_tallies()
-        self._add_what_was_missed()
-        return self._result
+        may_be_known = partial(self._baseline.of_any_cause().known, self._name)
+        return Searcher(self._target, share, job, known=self._known, may_be_known=may_be_known)
 
-    def _start(self, searcher: Searcher) -> None:
-        child = Child(searcher, self._search.patience)
-        self._searchers[child] = searcher
-        self._tallies[child] = Tally()
+    def _start(self, searcher: Searcher | None) -> None:
+        if searcher:
+            self._workers.append(_Worker(searcher))
+            self._children[Child(searcher, self._search.patience)] = self._workers[-1]
 
     def _is_over(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return self._search.fail_fast and bool(self._result.findings)
 
-    def _hear(self, child: Child, message: object) -> None:
+    # What the searchers say.
+
+    def _hear_child(self, child: Child, message: object) -> None:
+        worker = self._children[child]
+        if isinstance(message, Death):
+            self._hear_death(worker, message)
+            self._start(self._successor(worker))
+            return
+        self._hear(worker, message)
+        if worker.is_spoilt:
+            child.stop()
+            self._start(self._successor(worker))
+
+    def _hear_unwatched(self, worker: _Worker, message: object) -> None:
+        self._hear(worker, message)
+        if worker.is_spoilt or self._is_over():
+            raise _Stop
+
+    def _hear(self, worker: _Worker, message: object) -> None:
         match message:
             case Profile():
                 self._profile = replace(message, rules=self._target.rules)
             case Tally():
-                self._tallies[child] = message
+                worker.tally = message
                 self._show_progress()
             case Suspect() if not self._is_over():
-                self._hear_suspect(child, message)
-            case Death():
-                self._hear_death(child, message)
+                self._hear_suspect(worker, message)
 
-    def _hear_suspect(self, child: Child, suspect: Suspect) -> None:
-        if self._fails_only_after_a_cut(suspect):
-            child.stop()
-            self._restart(child)
-        else:
-            evidence = self._triage().watched(suspect.outcome)
-            self._follow(suspect.outcome, evidence, suspect.seconds)
+    def _hear_suspect(self, worker: _Worker, suspect: Suspect) -> None:
+        outcome, call = suspect.outcome, suspect.lead.signature
+        is_out_of_fuel = outcome.is_hang and not outcome.is_blocked
+        if self._ledger.wants(suspect):
+            evidence = self._triage().of(outcome)
+            if Remark.ONLY_SLOW in self._ledger.follow(suspect, evidence, self._search.patience):
+                self._slow_calls.add(call)
+        worker.is_spoilt = is_out_of_fuel and call in self._slow_calls
 
-    def _hear_death(self, child: Child, death: Death) -> None:
-        outcome = outcome_of(death)
+    def _hear_death(self, worker: _Worker, death: Death) -> None:
+        outcome, tally = outcome_of(death), worker.tally
+        # A stall costs seconds, which a budget of ops would not limit.
+        is_setback = outcome.is_hang or self._profile is None
+        self._setbacks[worker.searcher.job] += is_setback
+        tally.ops += len(death.case.ops)
+        tally.cases += 1
+        tally.seconds += self._search.patience if outcome.is_hang else _SECONDS_FOR_A_RESTART
         if known := self._known(outcome):
-            self._result.known[known] += 1
-        else:
-            self._follow(outcome, self._triage().after_death(death), self._tallies[child].seconds)
-        self._restart(child)
-
-    def _fails_only_after_a_cut(self, suspect: Suspect) -> bool:
-        """Say whether only the process in which a guard cut a call short fails this case."""
-        if not suspect.follows_cut or suspect.outcome.is_hang:
-            return False
-        return not run_isolated(self._target, suspect.outcome.case, self._search.patience).breach
-
-    def _restart(self, child: Child) -> None:
-        """Spend what is left of a dead searcher's budget, unless its death is the run's finding."""
-        searcher, tally = self._searchers[child], self._tallies[child]
-        if self._result.findings:
-            return
-        if searcher.restarts >= _RESTARTS_MAX or searcher.search.driver == "exhaustive":
-            self._result.doubts.append(
-                f"worker {searcher.job} died {searcher.restarts + 1} times, and was given up"
-            )
-            return
-        rest = searcher.search
-        if rest.seconds:
-            rest = replace(rest, seconds=max(rest.seconds - tally.seconds, _RESTART_SECONDS_MIN))
-        if rest.ops:
-            rest = replace(rest, ops=max(rest.ops - tally.ops, 1))
-        self._start(replace(searcher, search=rest, restarts=searcher.restarts + 1))
+            tally.known[known] += 1
+        elif not self._is_over():
+            suspect = Suspect(outcome, Lead.of(outcome), tally.ops, tally.seconds)
+            tally.breaches[suspect.lead] += 1
+            if self._ledger.wants(suspect):
+                evidence = self._triage().after_death(outcome)
+                self._ledger.follow(suspect, evidence, self._search.patience)
 
     def _triage(self) -> Triage:
-        return Triage(self._target, self._profile, self._search.patience, self._known)
+        patience = self._search.patience
+        return Triage(self._target, self._profile, patience, self._known, self._may_fork)
 
-    def _follow(self, suspect: Outcome, evidence: Evidence, seconds: float) -> None:
-        """Run a triage if it may show something new, and report where it ends."""
-        assert suspect.breach is not None
-        kind = suspect.breach.kind()
-        # A kind that keeps shrinking into one already reported is another symptom of that one.
-        if self._is_reported(suspect.breach) or self._triaged[kind] >= _TRIAGES_PER_KIND:
-            return
-        self._observer.shrinking(suspect.breach)
-        best = None if suspect.is_hang else suspect  # A hang counts only once it is confirmed.
-        try:
-            for better in evidence:
-                best = better
-        finally:  # Ctrl-C keeps the best so far.
-            if best and best.breach:
-                self._triaged[kind] += 1
-                self._report(Finding(self._subject, best.case, best.breach, best.notes, seconds))
+    def _successor(self, worker: _Worker) -> Searcher | None:
+        """Return a searcher to spend what is left of this one's budget, if any is."""
+        searcher, tally = worker.searcher, worker.tally
+        rest = searcher.search
+        if self._is_over() or tally.has_spent(rest):
+            return None
+        is_exhaustive = rest.driver == "exhaustive"  # It would only come to the same case again.
+        is_hopeless = is_exhaustive or self._setbacks[searcher.job] >= _SETBACKS_MAX
+        if is_hopeless and not worker.is_spoilt:
+            self._result.is_given_up = True
+            died = counted(searcher.restarts + 1, "time")
+            self._result.doubts.append(f"worker {searcher.job} died {died}, and was given up")
+            return None
+        tally.bounds = []
+        if rest.seconds:
+            rest = replace(rest, seconds=rest.seconds - tally.seconds)
+        if rest.ops:
+            rest = replace(rest, ops=rest.ops - max(tally.ops, tally.cases))
+        return replace(
+            searcher,
+            search=rest,
+            restarts=searcher.restarts + 1,
+            slow_calls=frozenset(self._slow_calls),
+            scale_cases_begun=searcher.scale_cases_begun + tally.scale_cases_begun,
+        )
 
-    def _is_reported(self, breach: Breach) -> bool:
-        return any(finding.breach.kind() == breach.kind() for finding in self._result.findings)
-
-    def _report(self, finding: Finding) -> None:
-        if self._is_reported(finding.breach):
-            return
-        self._result.findings.append(finding)
-        save_finding(finding, self._out, self._search.seed, self._target.versions)
-        self._observer.found(finding)
-        if self._search.fail_fast:
-            self._deadline = 0
-        elif not self._has_budget:
-            self._deadline = time.monotonic() + _SECONDS_AFTER_FINDING
+    # The totals.
 
     def _show_progress(self) -> None:
-        tallies, search = self._tallies.values(), self._search
-        ops = sum(tally.ops for tally in tallies)
+        search = self._search
+        ops = sum(worker.tally.ops for worker in self._workers)
         fractions = []
         if search.ops:
             fractions.append(ops / search.ops)
         if search.seconds:
-            fractions.append(max(tally.seconds for tally in tallies) / search.seconds)
+            fractions.append(self._seconds() / search.seconds)
         self._observer.progress(ops, max(fractions, default=None))
 
-    def _add_tallies(self) -> None:
+    def _seconds(self) -> float:
+        seconds_by_job = [0.0] * self._search.jobs  # A job that restarted has several workers.
+        for worker in self._workers:
+            seconds_by_job[worker.searcher.job] += worker.tally.seconds
+        return max(seconds_by_job)
+
+    def _completed_result(self) -> Result:
         result = self._result
-        seconds_by_job = [0.0] * self._search.jobs  # A job that restarted has several tallies.
-        for child, tally in self._tallies.items():
+        breaches: Counter[Lead] = Counter()
+        slow_milliseconds: Counter[str] = Counter()
+        for worker in self._workers:
+            tally = worker.tally
             result.ops += tally.ops
             result.cases += tally.cases
             result.add_reached(tally.reached)
             result.bounds += tally.bounds
             result.known += tally.known
-            seconds_by_job[self._searchers[child].job] += tally.seconds
-        result.search_seconds = max(seconds_by_job)
+            breaches += tally.breaches
+            slow_milliseconds += tally.slow_milliseconds
+        result.search_seconds = self._seconds()
+        self._ledger.count_known(breaches)
+        self._add_slowness(slow_milliseconds)
+        self._add_what_was_missed()
+        return result
+
+    def _add_slowness(self, slow_milliseconds: Counter[str]) -> None:
+        total = sum(worker.tally.seconds for worker in self._workers)
+        slow = slow_milliseconds.total() / 1000
+        if slow >= max(_SLOW_SECONDS_MIN, _SLOW_SHARE_MIN * total):
+            ((call, _),) = slow_milliseconds.most_common(1)
+            self._result.notices.append(
+                f"the target is slow: long calls, above all of {call}, took {slow:.1f} s;"
+                " a larger budget makes up for that"
+            )
 
     def _add_what_was_missed(self) -> None:
         result, profile = self._result, self._profile
         if profile:
             result.skipped = skipped(profile)
-        if left := sum(tally.scale_cases_left for tally in self._tallies.values()):
+        last_of_each_job = {worker.searcher.job: worker.tally for worker in self._workers}
+        if left := sum(tally.scale_cases_left for tally in last_of_each_job.values()):
             result.skipped.append(f"{counted(left, 'scale case')} (the search ended first)")
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")
         elif profile:
-            result.doubts += profile.doubts(dict.fromkeys(profile.contracts, result.reached))
+            result.doubts += profile.doubts(result.reached_by_contract)
+        else:
+            result.doubts.append("the target did not get through its self-check")

@@ -8,11 +8,10 @@ from kvproof.harness.cases.case import SKIPPED, Case, Outcome
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Finding, Result, Subject
 from kvproof.harness.execution.adapter_check import watched_self_check
+from kvproof.harness.execution.fork_check import refuse_if_fork_is_to_blame
 from kvproof.harness.execution.single_case import (
-    QUICK_SECONDS,
     outcome_of,
     run_guarded,
-    run_patiently,
 )
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
@@ -41,8 +40,7 @@ def replay(
             result.doubts.append(f"{path} needs what the target lacks: {', '.join(lacking)}")
     if outcome is None:
         return result
-    if outcome.is_hang:
-        outcome = run_patiently(target, case, patience)
+    refuse_if_fork_is_to_blame(target, outcome, patience)
 
     result.ops, result.cases = outcome.executed, 1
     result.reached_by_contract[case.contract] = outcome.reached
@@ -50,7 +48,7 @@ def replay(
     if outcome.breach is None:
         if doubt := _why_no_pass(saved, path, outcome):
             result.doubts.append(doubt)
-    elif known := baseline.known(subject.name, outcome):
+    elif known := baseline.for_versions(target.versions).known(subject.name, outcome):
         result.known[known] += 1
     else:
         finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)
@@ -84,7 +82,7 @@ def _run_watched(
         profile = watched_self_check(target, journal, patience)
         send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
         if not profile.lacks(case):
-            send(run_guarded(target, case, min(QUICK_SECONDS, patience), journal=journal))
+            send(run_guarded(target, case, patience, journal=journal))
 
     profile, outcome = None, None
     for message in messages_from(work, patience):

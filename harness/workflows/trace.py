@@ -46,13 +46,14 @@ class TraceResult:
 
     totals: Totals
     breach: Breach | None = None
+    is_interrupted: bool = False
 
     @property
     def verdict(self) -> Verdict:
-        """It is inconclusive if every request was too long for the cache."""
+        """It is inconclusive if it was interrupted, or every request was too long."""
         if self.breach:
             return "fail"
-        return "pass" if self.totals.requests else "inconclusive"
+        return "pass" if self.totals.requests and not self.is_interrupted else "inconclusive"
 
 
 def replay_trace(
@@ -62,24 +63,29 @@ def replay_trace(
     workload: Workload,
     show: Callable[[Progress], None],
 ) -> TraceResult:
-    """Serve the trace from its start, and call `show` now and then."""
+    """Serve the whole trace, and call `show` now and then. Ctrl-C keeps the totals."""
 
     def work(journal: Journal, send: Send) -> None:
         watched_self_check(target, journal, _PATIENCE_SECONDS)
         journal.begin("cache", config)
+        journal.finishing()  # A trace records no op, and is not to pass for one long constructor.
         with Guard(_PATIENCE_SECONDS, pulse=journal.pulse) as guard:
             _serve(trace, target, config, workload, guard, send)
 
     result = TraceResult(Totals())
-    for message in messages_from(work, _PATIENCE_SECONDS):
-        match message:
-            case Progress():
-                result.totals = message.totals
-                show(message)
-            case Breach():
-                result.breach = message
-            case Death():
-                result.breach = breach_of(message)
+    try:
+        for message in messages_from(work, _PATIENCE_SECONDS):
+            match message:
+                case Progress():
+                    result.totals = message.totals
+                    show(message)
+                case Breach():
+                    result.breach = message
+                case Death():
+                    result.breach = breach_of(message)
+    except KeyboardInterrupt:
+        result.is_interrupted = True
+        return result
     if not result.breach and result.totals.requests == result.totals.too_long == 0:
         raise UsageError(f"{trace.name}: the trace holds no requests")
     return result

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kvproof.harness.cases.case import Case, Outcome
 from kvproof.harness.execution.adapter_check import watched_self_check
 from kvproof.harness.execution.executor import Executor
-from kvproof.harness.execution.single_case import run_patiently
+from kvproof.harness.execution.single_case import run_isolated
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Send, messages_from
@@ -34,7 +34,7 @@ def what_it_lacks(target: Target, case: Case) -> list[str]:
 
 def walk_through(target: Target, case: Case) -> Walkthrough:
     """Run the case once for its outcome, and once more to look, since looking makes calls."""
-    outcome = run_patiently(target, case, PATIENCE_SECONDS)
+    outcome = run_isolated(target, case, PATIENCE_SECONDS)
     breach = outcome.breach
     ops = (*outcome.case.ops, *(breach.ending if breach else ()))
     is_fatal = breach is not None and breach.property in ("terminates", "no-crash")

@@ -1,10 +1,12 @@
 """Known findings do not fail a run, and hide nothing else."""
 
+from pathlib import Path
+
 import pytest
 
 from kvproof import Config, Target
 from kvproof.harness.cases.case import Breach, Case, Outcome
-from kvproof.harness.files.baseline import read_baseline
+from kvproof.harness.files.baseline import Baseline, read_baseline
 from kvproof.reference.target import UsageError
 from kvproof.targets.plain import RULES
 from kvproof.targets.planted import BUGS
@@ -18,6 +20,7 @@ signature = "differs in lora"
 reason = "adapters are not in the key yet"
 expires = 2999-01-01
 """
+FORMAT_2 = TEXT.replace("format = 1", "format = 2")
 
 
 def reason(path, target="planted:x", property="right-kv", signature="differs in lora", **options):
@@ -60,6 +63,55 @@ def test_an_entry_with_options_applies_only_to_cases_that_have_them(write):
     assert reason(path, policy="fcfs") is reason(path) is None
 
 
+def matches(path, cause, versions=()):
+    breach = Breach("right-kv", "", "differs in lora", cause=cause)
+    baseline = read_baseline(path).for_versions(dict(versions))
+    return bool(baseline.known("planted:x", Outcome(Case("cache", Config(1, 1), ()), breach)))
+
+
+@pytest.mark.parametrize("first_line", ["format = 1", ""])
+def test_in_format_1_the_keys_of_format_2_are_free_notes(write, first_line):
+    notes = 'cause = ["a typo"]\nreleases = "all"\nrelease = 3\n'
+    assert matches(write("known.toml", TEXT.replace("format = 1", first_line) + notes), "any")
+
+
+def test_an_entry_names_a_whole_cause_or_what_precedes_its_needs(write):
+    whole = write("whole.toml", FORMAT_2 + 'cause = "a copy; needs a fork"')
+    clue = write("clue.toml", FORMAT_2 + 'cause = "a copy"')
+    causes = ["a copy; needs a fork", "a copy; needs a fork, drafts", "a hit; needs a fork"]
+    assert [matches(whole, cause) for cause in causes] == [True, False, False]
+    assert [matches(clue, cause) for cause in causes] == [True, True, False]
+
+
+def test_an_entry_applies_only_to_the_releases_that_it_names(write):
+    path = write("known.toml", FORMAT_2 + 'releases = { vllm = ">=0.35,<0.36" }')
+    versions = ["0.35.0+cpu", "0.35.1rc1", "0.36.0", "unknown"]
+    assert [matches(path, "", {"vLLM": each}) for each in versions] == [True, True, False, False]
+    assert not matches(path, "")
+    with pytest.raises(UsageError, match=r"known\[0\]\.releases: '0\.35', for vLLM"):
+        read_baseline(write("bad.toml", FORMAT_2 + 'releases = { vLLM = "0.35" }'))
+
+
+def test_the_shipped_list_names_releases_and_is_used_only_when_asked(cli, write):
+    assert all(entry.releases for entry in Baseline().with_known_bugs().entries)
+    write(
+        "sglang_like.py",
+        "import dataclasses, kvproof.testing\n"
+        "bug = kvproof.testing.load_target('planted:scope-fields-collide')\n"
+        "target = dataclasses.replace(bug, versions={'SGLang': '1.0.1'})\n",
+    )
+    case = Path(__file__).parents[3] / "findings" / "sglang_1_0" / "extra_key_and_lora.json"
+    command = ("replay", case, "--target", "sglang_like.py:target")
+    assert (cli(*command).returncode, cli(*command, "--known-bugs").returncode) == (1, 0)
+
+
+def test_an_entry_that_matches_nothing_gets_a_notice(cli, regression, write):
+    write("known.toml", TEXT + TEXT.replace("format = 1", "").replace("in lora", "in salt"))
+    done = cli("replay", regression("lora-ignored"), "--baseline", "known.toml", "--json")
+    notice = "the baseline's entry matched nothing: right-kv, differs in salt"
+    assert (done.returncode, done.value["notices"]) == (0, [notice])
+
+
 def test_it_applies_only_when_named(cli, regression, write):
     write("baseline.toml", TEXT)
     assert cli("replay", regression("lora-ignored")).returncode == 1
@@ -91,7 +143,7 @@ def test_the_search_goes_on_to_another_bug_under_the_same_property(search, write
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "at format: version 2"),
+        ("format = 1", "format = 3", "at format: version 3"),
         ("expires", "expiry", r"at known\[0\]: unknown key 'expiry'; did you mean 'expires'"),
         ("[[known]]", "[[knwon]]", "did you mean 'known'"),
         ('"right-kv"', '"wrong-kv"', "there is no property 'wrong-kv'"),

@@ -16,6 +16,11 @@ from kvproof.harness.isolation.guard import CallError, Guard
 ADAPTERS = Path(__file__).parents[2] / "adapters" / "misbehaving.py"
 
 
+def heed_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(tmp_path):
     """Start a check in a session of its own, so that all its processes can be found."""
@@ -25,7 +30,7 @@ def start(tmp_path):
         command = [sys.executable, "-m", "kvproof", "check", "--seed", "1", "--json", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         # A suite that a shell runs in the background ignores SIGINT, and so would its children.
-        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        pipes["preexec_fn"] = heed_signals
         started.append(subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes))
         return started[-1]
 
@@ -99,7 +104,11 @@ def test_what_a_target_prints_stays_out_of_the_json(cli):
     assert "noise on standard output" in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "a timeout"])
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
+    ids=["Ctrl-C", "a timeout", "a hang-up"],
+)
 def test_an_interrupt_ends_the_run_and_keeps_its_findings(start, tmp_path, number):
     process = start("planted:lora-ignored", "--seconds", "600", "--jobs", "2")
     case = wait_for_a_case(tmp_path)[0]
@@ -148,3 +157,37 @@ def test_an_interrupt_during_a_fork_is_not_lost(cli, tmp_path):
     )
     done = cli("check", "hooked.py:SpecTree", "--seconds", 20, "--json")
     assert "the run was interrupted" in done.value["inconclusive"]
+
+
+def test_what_an_import_starts_does_not_outlive_the_run(start, tmp_path):
+    (tmp_path / "lingering.py").write_text(
+        "import subprocess, threading\n"
+        "from kvproof.reference.tree import SpecTree\n"
+        "threading.Thread(target=threading.Event().wait).start()\n"
+        "child = subprocess.Popen(['sleep', '600'])\n"
+    )
+    process = start("lingering.py:SpecTree", "--ops", "500")
+    assert (process.wait(timeout=60), survivors(process)) == (0, [])
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_standard_output_gets_one_line():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "kvproof", "check", "spec"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    message = "kvproof: the output cannot be written: No space left on device\n"
+    assert (done.returncode, done.stderr) == (2, message)
+
+
+def test_an_interrupted_trace_still_prints_its_json(tmp_path):
+    (tmp_path / "impatient.py").write_text(
+        "import os, signal, time\n"
+        "from kvproof.targets.plain.cache import PlainCache\n"
+        "class Cache(PlainCache):\n"
+        "    def begin_step(self):\n"
+        "        os.kill(os.getppid(), signal.SIGTERM)\n"
+        "        time.sleep(60)\n"
+    )
+    command = [sys.executable, "-m", "kvproof", "trace", "-", "--target", "impatient.py:Cache"]
+    done = subprocess.run([*command, "--json"], input=b"", cwd=tmp_path, capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (3, "inconclusive")

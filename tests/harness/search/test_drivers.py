@@ -11,6 +11,7 @@ from kvproof.harness.cases.ops import AddRoot, Clear
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.search.searcher import Search, Searcher
+from kvproof.reference.tree import SpecTree
 from kvproof.targets.plain.cache import PlainCache
 from kvproof.testing import load_target
 
@@ -38,7 +39,7 @@ def test_a_seed_gives_the_same_ops_under_any_hash_seed(monkeypatch):
 @pytest.mark.parametrize("target", ["planted:stale-index", "planted:clear-hang"])
 def test_a_seed_and_an_op_budget_give_the_same_findings(cli, target):
     def summary(hash_seed):
-        arguments = ("check", target, "--seed", 7, "--ops", 2000, "--json")
+        arguments = ("check", target, "--seed", 7, "--ops", 2000, "--patience", 0.5, "--json")
         value = cli(*arguments, env={"PYTHONHASHSEED": hash_seed}).value
         return [finding["case"] for finding in value["findings"]], value["ops"], value["reached"]
 
@@ -112,8 +113,26 @@ def test_exhaustive_state_counts(search, contract, depth, states):
 
 def test_exhaustive_finds_the_clear_hang_at_depth_two_and_not_before(search):
     assert search("planted:clear-hang", driver="exhaustive", depth=1).verdict == "pass"
-    (finding,) = search("planted:clear-hang", driver="exhaustive", depth=2, fail_fast=True).findings
+    (finding,) = search(
+        "planted:clear-hang", driver="exhaustive", depth=2, fail_fast=True, patience=0.5
+    ).findings
     assert finding.case.ops == (AddRoot(), Clear())
+
+
+def test_exhaustive_does_not_merge_states_that_the_target_can_tell_apart(search):
+    class DeadAfterClear(SpecTree):
+        is_dead = False
+
+        def clear(self):
+            super().clear()
+            self.is_dead = True
+
+        def attach(self, root, prompt):
+            assert not self.is_dead or prompt.tokens != [2]
+            super().attach(root, prompt)
+
+    (finding,) = search(Target(tree=DeadAfterClear), driver="exhaustive", depth=2).findings
+    assert len(finding.case.ops) == 2
 
 
 def test_exhaustive_cut_short_is_inconclusive(cli):

@@ -15,7 +15,7 @@ from kvproof.targets.planted import BUGS
 MACHINES = """
 from kvproof.testing import machine_tests
 
-test_cache = machine_tests({!r}, examples=60)
+test_cache = machine_tests({!r}, examples=60, ops=1000)
 """
 
 
@@ -119,3 +119,44 @@ def test_an_exported_hang_fails_without_hypothesis(cli, regression, tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert "AssertionError: terminates: clear did not return" in done.stderr
+
+
+def test_a_segfault_fails_its_test_and_no_more(pytester):
+    pytester.makepyfile(
+        """
+        import ctypes
+        from kvproof import Target
+        from kvproof.reference.tree import SpecTree
+        from kvproof.testing import machine_tests
+
+        class Crashes(SpecTree):
+            def remove(self, prompt):
+                ctypes.string_at(0)
+
+        test_tree = machine_tests(Target(tree=Crashes), runs=1)
+        def test_after(): pass
+        """
+    )
+    result = pytester.runpytest_subprocess("-k", "not scale")
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["*killed the process with SIGSEGV*"])
+
+
+def test_a_target_that_fails_in_a_fork_runs_in_the_suites_own_process(pytester):
+    pytester.makepyfile(
+        """
+        import os
+        from kvproof import Target
+        from kvproof.reference.tree import SpecTree
+        from kvproof.testing import machine_tests
+
+        def build(config, owner=os.getpid()):
+            assert os.getpid() == owner, "cannot re-initialize the device in a fork"
+            return SpecTree(config)
+
+        test_tree = machine_tests(Target(tree=build), runs=1, examples=2, ops=1)
+        """
+    )
+    result = pytester.runpytest_subprocess("-k", "not scale")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*it ran unwatched*"])
