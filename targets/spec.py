@@ -1,5 +1,6 @@
 """The executable spec itself, as a known-good target."""
 
+import sys
 from collections.abc import Mapping
 
 from kvproof.reference.cache import SpecCache
@@ -19,6 +20,9 @@ RULES = Rules(
     clears_while_busy=True,
     copies_inputs=True,
     short_blocks=True,
+    live_requests_max=sys.maxsize,
+    eviction_surplus=0,
+    evicts_lru=True,
 )
 
 

@@ -1,47 +1,21 @@
 """Build and measure configs, within what a target's rules allow."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
-from kvproof.reference.target import Rules, UsageError
+from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config, Group, GroupKind
 
 Layout = tuple[GroupKind, ...]
 
 
-class Limits(NamedTuple):
-    """The rules that may depend on the config, for one config. None stands for undeclared."""
-
-    token_budget: int | None
-    context_length: int | None
-    live_requests_max: int | None
-    preallocates: int | None
-    eviction_surplus: int | None
-    overtakes_max: int | None
-
-
-def limits_of(rules: Rules, config: Config) -> Limits:
-    """Return the limits that the target declares for this config."""
-    return Limits(*(_limit(rules, name, config) for name in Limits._fields))
-
-
-def _limit(rules: Rules, name: str, config: Config) -> int | None:
-    declared = getattr(rules, name)
-    if declared is None:
-        return None
-    fix = "It must be a whole number from 0 up, or a function from a Config to one."
-    try:
-        limit = declared(config) if callable(declared) else declared
-    except Exception as error:
-        raise UsageError(f"Rules.{name} raised {error!r:.80}. {fix}") from None
-    if type(limit) is not int or limit < 0:
-        raise UsageError(f"Rules.{name} gives {limit!r:.80}. {fix}")
-    return limit
-
-
 def layout_of(config: Config) -> Layout:
     """Return the kind of each group."""
     return tuple(group.kind for group in config.groups)
+
+
+def describe_groups(config: Config) -> str:
+    """Name the kinds of group that it has, as signatures do."""
+    return f"{' and '.join(sorted(set(layout_of(config))))} groups"
 
 
 def has_one_full_group(config: Config) -> bool:

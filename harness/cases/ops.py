@@ -394,6 +394,10 @@ class Repeat(BaseOp, frozen=True, tag="repeat"):
             return [PromptData((first, *self.tokens)) for first in first_tokens]
         return [PromptData(self.tokens * self.times)]
 
+    def prompts_to_serve(self, block_size: int) -> list[PromptData]:
+        """Return the paths with one more block each, so that a request can hit all of a path."""
+        return [prompt.followed_by((self.tokens[0],) * block_size) for prompt in self.prompts()]
+
     def needs(self) -> Needs:
         return _needs_of(self.prompts()[-1])
 

@@ -8,7 +8,15 @@ from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.configs import block_sizes, layout_of
 from kvproof.harness.cases.ops import Needs
 from kvproof.harness.cases.wording import counted
+from kvproof.reference.contracts import CAPABILITIES
 from kvproof.reference.target import Rules
+
+CAPABILITIES_USED: Mapping[Contract, tuple[str, ...]] = {
+    "tree": ("snapshot",),
+    "cache": tuple(name for name in CAPABILITIES if name != "loads"),
+    "scheduler": ("counters", "audit", "events", "loads", "statistics"),
+}
+"""The optional methods that each contract calls."""
 
 _COUNT_OF_REQUESTS_SERVED = {"tree": "attaches", "cache": "releases", "scheduler": "finished"}
 _SERVED_MIN = 20

@@ -10,8 +10,8 @@ import msgspec
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import Case, Contract
-from kvproof.harness.cases.configs import Limits, first_config, first_sizes, with_every_option
-from kvproof.harness.cases.profile import Profile, methods_of
+from kvproof.harness.cases.configs import first_config, first_sizes, with_every_option
+from kvproof.harness.cases.profile import CAPABILITIES_USED, Profile, methods_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.execution.door import Door
@@ -20,10 +20,10 @@ from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
-from kvproof.harness.properties.room import Room
 from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
+from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules, Target, UsageError
-from kvproof.reference.vocabulary import Config, Counters, Scope
+from kvproof.reference.vocabulary import Config, Scope
 
 _PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache, "scheduler": Scheduler}
 _RULES_THAT_ARE_TUPLES = (
@@ -55,8 +55,8 @@ def self_check(executor: Executor) -> Profile:
         door = _build(executor, contract, config)
         _check_methods(door, _PROTOCOLS[contract])
         capabilities[contract] = door.has
+        _check_capabilities(door, contract, target.rules)
         if contract == "cache":
-            _check_capabilities(door, target.rules)
             _check_first_request(executor, config)
         _check_simple_case(executor, contract, config)
     return Profile(contracts, target.rules, capabilities)
@@ -144,23 +144,21 @@ def _check_methods(door: Door, protocol: type) -> None:
     for name in methods_of(protocol):
         parameters = list(inspect.signature(getattr(protocol, name)).parameters)
         fix = f"Define it as `def {name}({', '.join(parameters)})`."
-        method = door.method(name)
-        if not callable(method):
+        if not door.defines(name):
             raise _mistake(f"{door.adapter.__name__} has no method {name}", fix)
-        try:
-            inspect.signature(method).bind(*parameters[1:])  # All but `self`.
-        except TypeError as error:
-            raise _mistake(f"{name} cannot be called as the contract says: {error}", fix) from None
-        except ValueError:
-            continue  # A native method may have no signature to inspect.
+        if why := door.mismatch(protocol, name):
+            raise _mistake(f"{name} cannot be called as the contract says: {why}", fix)
 
 
-def _check_capabilities(door: Door, rules: Rules) -> None:
+def _check_capabilities(door: Door, contract: Contract, rules: Rules) -> None:
     # Check these even if half of the pair is missing, so as to name the missing method.
-    begun = {name for name in ("speculate", "suspend") if door.defines(name)}
-    for capability in sorted(door.has | begun):
-        _check_methods(door, CAPABILITIES[capability])
-    if rules.fault_points and "faults" not in door.has:
+    begun = {
+        name for name in ("speculate", "suspend") if callable(getattr(door.adapter, name, None))
+    }
+    for capability in CAPABILITIES_USED[contract]:
+        if capability in door.has | begun:
+            _check_methods(door, CAPABILITIES[capability])
+    if contract == "cache" and rules.fault_points and "faults" not in door.has:
         raise _mistake("Rules.fault_points is set, but nothing can fail", "Define `set_failpoint`.")
 
 
@@ -170,12 +168,11 @@ def _check_capabilities(door: Door, rules: Rules) -> None:
 def _check_first_request(executor: Executor, config: Config) -> None:
     """A new cache's first request has no history for a bookkeeping bug to hide in."""
     rules = executor.target.rules
-    length = max(Room(config, rules).longest_prompt(), 1)
+    length = max(CaseContext(config, rules).room.longest_prompt(), 1)
     prompt = PromptData(tuple(range(1, length + 1)))
     # A violation may be a real bug, so it is left to the simple case and to the search.
     with executor.guard, contextlib.suppress(Violation):
         door = _door_for(executor, config, ops.Admit("A", prompt))
-        _check_counters(door)
         _check_whole_prompt(door, config, prompt)
         if rules.chunked_prefill:
             door = _door_for(executor, config, ops.Admit("A", prompt, config.block_size))
@@ -189,14 +186,6 @@ def _door_for(executor: Executor, config: Config, op: ops.Admit) -> Door:
     if executor.journal:
         executor.journal.record(op)
     return run.door
-
-
-def _check_counters(door: Door) -> None:
-    if "counters" not in door.has:
-        return
-    pools = door.counters()
-    if not isinstance(pools, dict) or not all(isinstance(c, Counters) for c in pools.values()):
-        raise _mistake(f"counters gave {pools!r:.80}", 'Return {"device": kvproof.Counters(...)}.')
 
 
 def _check_whole_prompt(door: Door, config: Config, prompt: PromptData) -> None:

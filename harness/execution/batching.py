@@ -7,6 +7,7 @@ from kvproof.harness.cases.configs import layout_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.door import Door, Tell
 from kvproof.harness.execution.fake_worker import FakeWorker, PlainMemory
+from kvproof.harness.execution.growth import GrowthMeter
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.requests import Reader
@@ -41,7 +42,7 @@ class Request:
 class Batcher:
     """Keeps the live requests and the step that is being formed."""
 
-    def __init__(self, context: CaseContext, door: Door, tell: Tell) -> None:
+    def __init__(self, context: CaseContext, door: Door, tell: Tell, meter: GrowthMeter) -> None:
         self.live: dict[str, Request] = {}
         self.batch: list[Request] = []
         self.sequences: list[list[int]] = []  # The tokens of every request so far.
@@ -49,6 +50,8 @@ class Batcher:
         self.worker = FakeWorker(context, self._plain_memory or door, tell)
         self._door = door
         self._tell = tell
+        self._meter = meter
+        self._limits = context.limits
         self._fingerprints = context.fingerprints
         self._reached = context.reached
         self._block_size = context.config.block_size
@@ -59,6 +62,8 @@ class Batcher:
     def admit(self, name: str, prompt: PromptData, budget: int | None) -> Request | None:
         """Add a new request to the step, and return it unless it is refused."""
         length = len(prompt.tokens)
+        if self._is_too_long(length) or self._has_most_requests():
+            return None
         budget = budget or length
         prefixes = self._fingerprints.of(prompt.scope.build(), prompt.symbols())
         request = Request(name, prompt, list(prompt.tokens), prefixes)
@@ -69,13 +74,16 @@ class Batcher:
             self._refused("admit", name, length)
             return None
         request.start, request.end = hit, min(hit + budget, length)
-        self._tell(facts.Admitted(request.as_reader()))
+        self._tell(facts.Admitted(request.as_reader(), prompt.priority))
+        self._meter.count_request(length - hit)
         self.live[name] = request
         self.batch.append(request)
         return request
 
     def extend(self, request: Request, token: int, budget: int | None) -> bool:
         """Add a request to the step: with its next known tokens, or else with `token`."""
+        if self._is_too_long(request.end + 1):
+            return False
         if request.end == len(request.tokens):
             self._append(request, (token,))
         end = self._end_of_next_chunk(request, budget)
@@ -90,6 +98,8 @@ class Batcher:
 
     def speculate(self, request: Request, drafts: tuple[int, ...], accepted: int) -> bool:
         """Add drafts to a request that is in the step."""
+        if self._is_too_long(request.end + len(drafts)):
+            return False
         if not self._door.grow("speculate", request.name, drafts):
             return False
         self._append(request, drafts)
@@ -101,7 +111,7 @@ class Batcher:
 
     def fork(self, parent: Request, name: str) -> bool:
         """Start a copy of a request that has computed all its tokens."""
-        if not self._door.ask("fork", parent.name, name):
+        if self._has_most_requests() or not self._door.ask("fork", parent.name, name):
             return False
         child = Request(
             name, parent.prompt, list(parent.tokens), parent.prefixes, parent.end, parent.end
@@ -151,6 +161,16 @@ class Batcher:
         for group in self._groups:
             request.slots.append(self._door.slots(request.name, group, request.end))
         return request.as_reader()
+
+    # A scheduler keeps within its cache's declared limits, and makes no call that would pass one.
+
+    def _is_too_long(self, length: int) -> bool:
+        longest = self._limits.context_length
+        return longest is not None and length > longest
+
+    def _has_most_requests(self) -> bool:
+        most = self._limits.live_requests_max
+        return most is not None and len(self.live) >= most
 
     def _begin_step(self) -> None:
         if not self.batch:

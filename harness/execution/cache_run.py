@@ -1,6 +1,7 @@
 """Run ops under the Cache contract, where the harness is both the scheduler and the model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import ClassVar
 
 from kvproof.harness.cases import ops
@@ -9,19 +10,19 @@ from kvproof.harness.cases.ops import Kind, Op, name_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.batching import Batcher, Request
 from kvproof.harness.execution.faults import damage
+from kvproof.harness.execution.growth import GrowthMeter
 from kvproof.harness.execution.inspection import Inspector
-from kvproof.harness.execution.run import REFUSED, Action, Run
+from kvproof.harness.execution.probes import Doing, Prober, Serve, unsaid
+from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.execution.tree_run import sorted_branches
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.exactness import CacheMirror
 from kvproof.harness.properties.reached import shown_by_admission, shown_by_faults
 from kvproof.harness.properties.requests import Reader
-from kvproof.harness.properties.room import Room
+from kvproof.harness.properties.reuse import Reuses
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
-
-_UNUSED_TOKEN = 77
 
 
 class CacheRun(Run):
@@ -34,12 +35,13 @@ class CacheRun(Run):
     ) -> None:
         super().__init__(factory, rules, config, guard)
         self.door.connect_failpoints()
-        self._batcher = Batcher(self.context, self.door, self._tell)
+        self._meter = GrowthMeter(config, self.door)
+        self._batcher = Batcher(self.context, self.door, self._tell, self._meter)
         self._inspector = Inspector(config, self.door, self._batcher, self._judge)
         self.live = self._batcher.live
         self.worker = self._batcher.worker
 
-    def finish(self, doing: Callable[[Op], None]) -> None:
+    def finish(self, doing: Doing) -> None:
         """Release everything, and see that the whole capacity is there to be had again."""
         if self.is_over:
             return
@@ -56,9 +58,14 @@ class CacheRun(Run):
         self._inspector.look("release")
         self._inspector.look_at_structure()
         self._inspector.look_at_size()
+        if growth := self._meter.growth():
+            self._tell(growth)
 
         self.door.failpoints.paused = True
+        is_worth_probing = self._may_have_lost_its_reuse()
         self._fill_the_pool(doing)
+        if is_worth_probing:
+            self._probe(doing)
         self.door.failpoints.paused = False
 
         doing(ops.Clear())
@@ -67,7 +74,7 @@ class CacheRun(Run):
         if "shutdown" in self.door.has:
             doing(ops.Shutdown())
             self._call_shutdown()
-        self.reached = reached_by_ops  # What every case does by rote says nothing of the search.
+        self._keep_counts(reached_by_ops)
 
     def readers(self) -> list[Reader]:
         """Return the requests on the device, with the slots that they have now."""
@@ -234,15 +241,12 @@ class CacheRun(Run):
     def _repeat(self, op: ops.Repeat) -> str:
         size = self.config.block_size
         budget = size if op.shape == "deep" and self.rules.chunked_prefill else None
-        one_more_block = (op.tokens[0],) * size
-        prompts = [prompt.followed_by(one_more_block) for prompt in op.prompts()]
+        prompts = op.prompts_to_serve(size)
         for prompt in prompts:
-            self._serve_alone(prompt, budget)
+            self._serve_alone(prompt, unsaid, budget)
         # The same again must hit, and a change near the end must not go unseen.
-        last = prompts[-1]
-        near_the_end = max(len(last.tokens) - 2 * size - 1, 0)
-        self._serve_alone(last, budget=None)
-        self._serve_alone(last.spliced(near_the_end, near_the_end + 1, (_UNUSED_TOKEN,)), None)
+        self._serve_alone(prompts[-1], unsaid)
+        self._serve_alone(self._with_a_late_change(prompts[-1]), unsaid)
         self.reached["repeats"] += 1
         return ""
 
@@ -272,27 +276,53 @@ class CacheRun(Run):
             self.history.append(request.as_prompt())
         self._batcher.release(request)
 
-    def _serve_alone(self, prompt: PromptData, budget: int | None) -> None:
+    def _serve_alone(
+        self, prompt: PromptData, doing: Doing, budget: int | None = None
+    ) -> int | None:
         longest_name = max(map(len, self.live), default=0)
         unused_name = "R" + "'" * longest_name
+        doing(ops.Admit(unused_name, prompt))
         request = self._batcher.admit(unused_name, prompt, budget)
         if request is None:
-            return
-        if request.start > 0:
+            return None
+        hit = request.start
+        if hit > 0:
             self.reached["hits"] += 1
         while self._has_open_step():  # Each pass computes a chunk, and a refusal leaves no step.
             has_more_chunks = request.end < len(prompt.tokens)
             self._batcher.step(is_filler=has_more_chunks)
             if has_more_chunks:
-                self._batcher.extend(request, _UNUSED_TOKEN, budget)
+                self._batcher.extend(request, UNUSED_TOKEN, budget)
+        doing(ops.Release(unused_name))
         self._batcher.release(request)
+        return hit
 
-    def _fill_the_pool(self, doing: Callable[[Op], None]) -> None:
-        length = Room(self.config, self.rules).longest_prompt()
+    def _may_have_lost_its_reuse(self) -> bool:
+        """Say whether it has evicted or cleared. After a fault, it may give up a tier for good."""
+        if self.door.failpoints.count or self.reached["disk_damage"]:
+            return False
+        has_evicted = self.rules.evicts_early or self._judge.find(Reuses).may_have_evicted
+        return has_evicted or self.reached["clears"] > 0
+
+    def _probe(self, doing: Doing) -> None:
+        prober = Prober(self.context, self._highest_priority(), self._serve_alone, self._new_server)
+        for fact in prober.shortfalls(doing):
+            self._tell(fact)
+        self._inspector.look("release")
+
+    @contextmanager
+    def _new_server(self) -> Iterator[Serve]:
+        other = self._another(self.config)
+        yield other._serve_alone
+        if "shutdown" in other.door.has:
+            other.door.order("shutdown")
+
+    def _fill_the_pool(self, doing: Doing) -> None:
+        length = self.context.room.longest_prompt()
         if length == 0:
             return
         self._tell(facts.Probing(length, has_counters="counters" in self.door.has))
-        probe = ops.Admit("Z", PromptData((_UNUSED_TOKEN,) * length))
+        probe = ops.Admit("Z", PromptData((UNUSED_TOKEN,) * length))
         doing(probe)
         if request := self._batcher.admit(probe.request, probe.prompt, budget=None):
             self._batcher.step()

@@ -1,19 +1,20 @@
 """The one door to a target. It alone holds the instance, and it guards every call."""
 
-import gc
-import operator
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, get_args
+from types import GeneratorType
+from typing import Any
 
 from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution import answers
 from kvproof.harness.execution.faults import Failpoints
+from kvproof.harness.execution.footprint import Footprint, footprint_of
 from kvproof.harness.isolation.guard import CONSTRUCTOR, CallError, Guard
 from kvproof.harness.properties import facts
 from kvproof.reference.contracts import CAPABILITIES
-from kvproof.reference.target import Rules, UsageError
+from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import (
     NO_SLOT,
     Config,
@@ -30,16 +31,52 @@ Tell = Callable[[object], None]
 """Gives the judge a fact. It raises `Violation` if the fact breaks a property."""
 
 _SCRIBBLE = 99
+_METHODS_OF = {name: methods_of(protocol) for name, protocol in CAPABILITIES.items()}
+_NAME_OF_NO_METHOD = "no_such_method"
 _CALLS_THAT_GIVE_NONE_AFTER_A_FAULT = ("admit", "commit")
 
 
 @lru_cache(maxsize=64)
-def _capabilities_of(adapter: type) -> frozenset[str]:
+def _capabilities_of_class(adapter: type) -> frozenset[str]:
     return frozenset(
         name
-        for name, protocol in CAPABILITIES.items()
-        if all(callable(getattr(adapter, method, None)) for method in methods_of(protocol))
+        for name, methods in _METHODS_OF.items()
+        if all(callable(getattr(adapter, method, None)) for method in methods)
     )
+
+
+def _capabilities_of(instance: object) -> frozenset[str]:
+    """Add to its class's those that the instance has as attributes, or through `__getattr__`."""
+    of_class = _capabilities_of_class(type(instance))  # type: ignore[arg-type]
+    if _has_method(instance, _NAME_OF_NO_METHOD):
+        return of_class  # It answers to every name, so that an answer shows nothing.
+    found = set()
+    for name, methods in _METHODS_OF.items():
+        if not all(_has_method(instance, method) for method in methods):
+            continue
+        # An object behind an adapter may have a method of the same name for another purpose.
+        if name in of_class or not any(mismatch(instance, CAPABILITIES[name], m) for m in methods):
+            found.add(name)
+    return frozenset(found)
+
+
+def _has_method(instance: object, name: str) -> bool:
+    try:
+        return callable(getattr(instance, name, None))
+    except Exception:  # A `__getattr__` may raise anything for a name that it lacks.
+        return False
+
+
+def mismatch(instance: object, protocol: type, name: str) -> str | None:
+    """Say why a method cannot be called with the arguments that the protocol gives it."""
+    parameters = list(inspect.signature(getattr(protocol, name)).parameters)
+    try:
+        inspect.signature(getattr(instance, name)).bind(*parameters[1:])  # All but `self`.
+    except TypeError as error:
+        return str(error)
+    except ValueError:
+        pass  # A native method may have no signature to inspect.
+    return None
 
 
 class Door:
@@ -67,12 +104,12 @@ class Door:
         self._faults_told = 0
         self._instance = self.guarded(factory_name, factory, config)
         self.adapter: type = type(self._instance)
-        self.has = _capabilities_of(self.adapter)  # type: ignore[arg-type]
+        self.has: frozenset[str] = self.guarded(factory_name, _capabilities_of, self._instance)
 
     # Any call.
 
-    def call(self, name: str, *args: object) -> Any:
-        """Return whatever a method returns."""
+    def call(self, name: str, *args: object, may_be_lazy: bool = False) -> Any:
+        """Return whatever a method returns, once its body has run."""
         try:
             answer = self._guard.call(name, getattr(self._instance, name), *args)
         except CallError as error:
@@ -81,15 +118,19 @@ class Door:
             answer = None if name in _CALLS_THAT_GIVE_NONE_AFTER_A_FAULT else False
         if self.failpoints.count != self._faults_told:
             self._tell_of_faults(name)
+        if type(answer) in answers.UNFINISHED and not (
+            may_be_lazy and type(answer) is GeneratorType
+        ):
+            raise answers.unfinished(name, answer)
         return answer
 
     def listing(self, name: str, *args: object) -> list[Any]:
         """Like `call`, for an answer that may be a list, lazy, an array or a tensor."""
-        answer = self.call(name, *args)
+        answer = self.call(name, *args, may_be_lazy=True)
         if type(answer) is list:
             return answer
-        if not hasattr(answer, "__iter__"):
-            raise _wrong_type(name, "a sequence", answer)
+        if not hasattr(answer, "__iter__") or (isinstance(answer, str) and answer):
+            raise answers.wrong_type(name, "a sequence", answer)
         to_list = getattr(answer, "tolist", None) or (lambda: list(answer))
         items: list[Any] = self.guarded(name, to_list)
         return items
@@ -109,13 +150,13 @@ class Door:
         """Return what a function of the harness, which raises nothing, makes of the instance."""
         return function(self._instance)
 
-    def method(self, name: str) -> object:
-        """Return an attribute of the instance, or None, to be inspected and never called."""
-        return getattr(self._instance, name, None)
-
     def defines(self, name: str) -> bool:
-        """Say whether the instance has an attribute of this name."""
-        return hasattr(self._instance, name)
+        """Say whether the instance has a method of this name."""
+        return _has_method(self._instance, name)
+
+    def mismatch(self, protocol: type, name: str) -> str | None:
+        """Say why one of its methods cannot be called as the protocol says, if that is so."""
+        return mismatch(self._instance, protocol, name)
 
     # Calls that change a cache. The judge hears each answer.
 
@@ -129,7 +170,7 @@ class Door:
         given = prompt.build()
         hit: int | None = self.call("admit", request, given, budget)
         if hit is not None:
-            hit = _as_int("admit", hit, "the number of tokens reused, or None")
+            hit = answers.as_int("admit", hit, "the number of tokens reused, or None")
         if self._copies_inputs:
             _scribble(given.tokens)
             _scribble(given.extra_ids)
@@ -139,7 +180,7 @@ class Door:
     def grow(self, name: str, request: str, tokens: Sequence[int]) -> bool:
         """Call `extend` or `speculate`, and say whether the tokens got slots."""
         given = list(tokens)
-        is_granted = _as_bool(name, self.call(name, request, given))
+        is_granted = answers.as_bool(name, self.call(name, request, given))
         if self._copies_inputs:
             _scribble(given)
         self._tell(facts.Answered(name, (request, tokens), is_granted))
@@ -147,7 +188,7 @@ class Door:
 
     def ask(self, name: str, *args: str) -> bool:
         """Make a call that may refuse, and say whether it was granted."""
-        is_granted = _as_bool(name, self.call(name, *args))
+        is_granted = answers.as_bool(name, self.call(name, *args))
         self._tell(facts.Answered(name, args, is_granted))
         return is_granted
 
@@ -161,8 +202,7 @@ class Door:
     def slots(self, request: str, group: int, length: int) -> list[int]:
         """Return exactly one slot for each of a request's first `length` positions."""
         slots = self.listing("slots", request, group)[:length]
-        if slots and type(slots[-1]) is not int:
-            slots = [_as_int("slots", slot, "integers") for slot in slots]
+        slots = answers.as_ints("slots", slots, "integers, with kvproof.NO_SLOT for none")
         self._tell(facts.Located(request, group, max(slots) if slots else 0))
         if len(slots) < length:
             slots += [NO_SLOT] * (length - len(slots))
@@ -174,10 +214,23 @@ class Door:
 
     def schedule(self) -> Plan:
         """Return a scheduler's next step."""
-        plan = self.call("schedule")
-        if not isinstance(plan, Plan):
-            raise _wrong_type("schedule", "a kvproof.Plan", plan)
-        return plan
+        return answers.as_plan(self.call("schedule"), len(self._config.groups))
+
+    def complete(self, sampled: Mapping[str, Sequence[int]]) -> list[str]:
+        """Hand a scheduler a step's tokens, and return the requests that ended."""
+        ended = self.listing("complete", sampled)
+        if not all(isinstance(name, str) for name in ended):
+            raise answers.wrong_type("complete", "the names of the requests that ended", ended)
+        return ended
+
+    def consents(self, name: str, *args: object) -> bool:
+        """Call a scheduler's `submit` or `clear`, and say whether it agreed."""
+        return answers.as_consent(name, self.call(name, *args))
+
+    def match(self, prompt: PromptData, *, partial: bool) -> int:
+        """Return how many of a prompt's tokens a tree has."""
+        length = self.call("match", prompt.build(), partial)
+        return answers.as_int("match", length, "the number of tokens that are stored")
 
     def write(self, group: int, slots: Sequence[int], values: Sequence[int]) -> None:
         """Store fingerprints in the target's own tensors."""
@@ -185,26 +238,28 @@ class Door:
 
     def read(self, group: int, slots: Sequence[int]) -> Sequence[int]:
         """Return fingerprints from the target's own tensors."""
-        return self.listing("read", group, slots)
+        values = self.listing("read", group, slots)
+        if len(values) != len(slots):
+            raise answers.wrong_type("read", f"one integer for each of {len(slots)} slots", values)
+        return answers.as_ints("read", values, "integers")
 
     # What a target shows of itself.
 
     def counters(self) -> Mapping[str, Counters]:
         """Return each pool's counters."""
-        pools: Mapping[str, Counters] = self.call("counters")
-        return pools
+        return answers.as_counters(self.call("counters"))
+
+    def audit(self) -> list[str]:
+        """Return the flaws that the target finds in itself."""
+        return self.listing("audit")
 
     def statistics(self) -> Mapping[str, int]:
         """Return the target's own counts for `reached`, if it keeps any."""
-        return self.call("statistics") if "statistics" in self.has else {}
+        return answers.as_statistics(self.call("statistics")) if "statistics" in self.has else {}
 
-    def tree_snapshot(self) -> Snapshot:
-        """Return the contents of a target under the Tree contract."""
-        snapshot = self.call("snapshot")
-        if not isinstance(snapshot, dict):
-            found = type(snapshot).__name__
-            raise UsageError(f"the adapter's snapshot must return a dict, not {found}")
-        return snapshot
+    def snapshot(self) -> Snapshot:
+        """Return the tree of stored blocks."""
+        return answers.as_snapshot(self.call("snapshot"))
 
     def links(self) -> list[Link]:
         """Return each block's state and predecessor."""
@@ -220,56 +275,22 @@ class Door:
 
     def sizes(self) -> facts.SizeSeen:
         """Count the references of this instance, and of a new one that is built for the purpose."""
-        when_new = _count_references(self.guarded(CONSTRUCTOR, self._factory, self._config))
-        return facts.SizeSeen(when_new, _count_references(self._instance))
+        when_new = footprint_of(self.guarded(CONSTRUCTOR, self._factory, self._config))
+        return facts.SizeSeen(when_new.references, self.footprint().references)
+
+    def footprint(self) -> Footprint:
+        """Measure all that the instance keeps alive."""
+        return footprint_of(self._instance)
 
     def _tell_of_faults(self, call: str) -> None:
         self._faults_told = self.failpoints.count
         self._tell(facts.Faulted(call))
 
     def _items(self, name: str, kind: Any) -> list[Any]:
-        items = self.listing(name)
-        for item in items:
-            if not isinstance(item, kind):
-                names = " or ".join(each.__name__ for each in get_args(kind) or [kind])
-                raise _wrong_type(name, f"items of kvproof.{names}", item)
-        return items
+        return answers.as_items(name, self.listing(name), kind)
 
 
 def _scribble(values: Sequence[int]) -> None:
     """Overwrite a list that a call was given, which a target that copies it will not notice."""
     assert isinstance(values, list)
     values[:] = [_SCRIBBLE] * len(values)
-
-
-def _count_references(root: object) -> int:
-    """Count the references that `root` keeps alive, leaving out code and what only it reaches."""
-    code = (type, ModuleType, FunctionType, CodeType)
-    seen = {id(root): root}
-    stack = [root]
-    total = 0
-    while stack:
-        referents = gc.get_referents(stack.pop())
-        total += len(referents)
-        for item in referents:
-            # `isinstance` could run the target's own `__class__`.
-            if id(item) not in seen and not issubclass(type(item), code):
-                seen[id(item)] = item
-                stack.append(item)
-    return total
-
-
-def _as_int(name: str, answer: Any, expected: str) -> int:
-    if isinstance(answer, bool) or not hasattr(answer, "__index__"):
-        raise _wrong_type(name, expected, answer)
-    return operator.index(answer)
-
-
-def _as_bool(name: str, answer: object) -> bool:
-    if answer not in (True, False):
-        raise _wrong_type(name, "True, or False to refuse", answer)
-    return bool(answer)
-
-
-def _wrong_type(name: str, expected: str, answer: object) -> UsageError:
-    return UsageError(f"the adapter's {name} gave {answer!r:.80}, but it must return {expected}")

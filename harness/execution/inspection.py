@@ -31,7 +31,7 @@ class Inspector:
             self._tell(facts.CountersSeen(door.counters(), after, is_idle, is_cleared))
         # A snapshot is slow to make, so it is asked for only when the right one is known.
         if "snapshot" in door.has and (self._mirror.spec or is_cleared):
-            self._tell(facts.TreeSeen(door.call("snapshot"), after, is_cleared))
+            self._tell(facts.TreeSeen(door.snapshot(), after, is_cleared))
         if self._config.events:
             self._look_at_events()
         if door.failpoints.count != self._faults_inspected:
@@ -42,7 +42,7 @@ class Inspector:
         """Ask the slower questions, for the end of a case and for the moment after a fault."""
         door = self._door
         if "audit" in door.has:
-            self._tell(facts.AuditSeen(door.listing("audit")))
+            self._tell(facts.AuditSeen(door.audit()))
         if "links" in door.has and has_one_full_group(self._config):
             readers = self._batcher.on_device()
             self._tell(facts.LinksSeen(door.links(), readers))

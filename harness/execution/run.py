@@ -1,6 +1,7 @@
 """What a run is under any contract: a table of actions, a door to call and a judge to tell."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -18,6 +19,8 @@ from kvproof.reference.vocabulary import Config
 R = TypeVar("R", bound="Run")
 
 REFUSED = "refused"
+UNUSED_TOKEN = 77
+_OWED_COUNTS = ("owed_hits", "owed_hits_when_full")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Run(ABC):
         self.history: list[PromptData] = []  # For later prompts to be drawn from.
         self.undeclared: set[str] = set()  # Rules for lack of which an op was skipped.
         self.is_over = False
+        self._factory = factory
+        self._guard = guard
         self._judge = Judge(self.contract, self.context)
         self._tell = self._judge.hear
         self.door = Door(factory, config, rules, guard, self._tell)
@@ -62,6 +67,8 @@ class Run(ABC):
         action = self.actions.get(type(op))
         if action is None or not self._is_in_state_for(action):
             return SKIPPED
+        if op.capability and op.capability not in self.door.has:
+            return SKIPPED  # An adapter may have it under some configs only.
         if action.requests and op.subject() not in action.requests(self):
             return SKIPPED
         if action.rule and (rule := self._missing_rule(action, op.subject())):
@@ -101,6 +108,24 @@ class Run(ABC):
     @abstractmethod
     def _observe(self, op: Op, note: str) -> None:
         """Ask the target what it shows after an op, and tell the judge."""
+
+    def _another(self: R, config: Config) -> R:
+        """Return a run on a new instance, to compare this one with."""
+        return type(self)(self._factory, self.rules, config, self._guard)
+
+    def _highest_priority(self) -> int:
+        return max((prompt.priority for prompt in self.history), default=0)
+
+    def _with_a_late_change(self, prompt: PromptData) -> PromptData:
+        """Return a twin of a long prompt, which differs just before its last blocks."""
+        position = max(len(prompt.tokens) - 2 * self.config.block_size - 1, 0)
+        return prompt.spliced(position, position + 1, (UNUSED_TOKEN,))
+
+    def _keep_counts(self, reached_by_ops: Counter[str]) -> None:
+        """What every case does by rote says nothing of the search, but for the hits it owed."""
+        for name in _OWED_COUNTS:
+            reached_by_ops[name] = self.reached[name]
+        self.reached = reached_by_ops
 
     def _is_in_state_for(self, action: Action[Any]) -> bool:
         return not self.is_over and (action.enabled is None or action.enabled(self))

@@ -1,44 +1,36 @@
 """Run ops under the Scheduler contract, where the harness is only the model."""
 
-from collections import deque
+import dataclasses
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
-
-from msgspec.structs import replace
+from contextlib import AbstractContextManager, nullcontext
+from itertools import count
+from typing import ClassVar
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import SKIPPED
+from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.ops import Kind, Op, name_of
-from kvproof.harness.execution.fake_worker import FakeWorker, PlainMemory
-from kvproof.harness.execution.run import REFUSED, Action, Run
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.engine_loop import EngineLoop, Job
+from kvproof.harness.execution.growth import GrowthMeter
+from kvproof.harness.execution.probes import Doing, Prober, Serve, unsaid
+from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
-from kvproof.harness.properties.reached import shown_by_scheduled_hit
-from kvproof.harness.properties.requests import Reader, Script
-from kvproof.reference.target import Rules, UsageError
-from kvproof.reference.vocabulary import NO_SLOT, STOP_TOKEN, Config, Plan, Scope, Work
+from kvproof.harness.properties.requests import Reader
+from kvproof.reference.room import Span
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
 
-_TOKENS_ALLOWED_PAST_THE_STOP = 3
-_STEPS_TO_LET_GO = 3  # An engine may need further steps to let go of what has ended.
 _STEPS_IN_A_NOTE_MAX = 8
-_IDLE = "idle"
-
-
-@dataclass(eq=False)
-class _Job:
-    scope: Scope
-    script: Script
-    reader: Reader | None = None  # While it runs.
-
-
-class _Load(NamedTuple):
-    work: Work
-    first_step: int
+_REQUESTS_TO_HIDE_A_LEAK = 30  # After so many, counters that add up are not taken on trust.
+_BLOCKS_ANY_ENGINE_MAY_RESERVE = 4
+_LARGER_POOL_FACTOR = 8
+_LARGER_POOL_SLOTS_MAX = 2**16
 
 
 class SchedulerRun(Run):
-    """Feeds a scheduler requests, runs the model on each plan, and hands back the tokens."""
+    """Feeds a scheduler requests, and has the engine's loop run its plans."""
 
     contract = "scheduler"
 
@@ -47,40 +39,41 @@ class SchedulerRun(Run):
     ) -> None:
         super().__init__(factory, rules, config, guard)
         self.door.connect_failpoints()
-        self.submitted: dict[str, _Job] = {}
-        self.live: dict[str, _Job] = {}
-        self._loads: dict[str, _Load] = {}
-        self._memory = PlainMemory(self.context)
-        self.worker = FakeWorker(self.context, self._memory, self._tell)
-        self._in_flight: deque[dict[str, list[int]]] = deque()  # What each step sampled.
-        self._overlaps = False
-        self._steps = 0
+        self._meter = GrowthMeter(config, self.door)
+        self._loop = EngineLoop(self.context, self.door, self._tell, self._meter)
+        self.submitted = self._loop.submitted
+        self.live = self._loop.live
+        self.worker = self._loop.worker
+        self._own_names = (f"P{number}" for number in count(1))
+        self._doubtful_refusal: Job | None = None
 
-    def finish(self, doing: Callable[[Op], None]) -> None:
-        """Let every load succeed, and run until every request has ended."""
+    def finish(self, doing: Doing) -> None:
+        """Run until every request has ended, and see that the idle scheduler is as good as new."""
         self.reached.update(self.door.statistics())
         reached_by_ops = self.reached.copy()
-        steps_before = self._steps
-        try:
-            self._drain()
-            for _ in range(_STEPS_TO_LET_GO):
-                self._step(accepted=0)
-            self._complete_steps(may_stay_in_flight=0)
-            self._look_at_counters("the last request ended", is_idle=True)
-        finally:
-            doing(ops.Schedule(max(self._steps - steps_before, 1)))
+        if not self._loop.has_work_in_flight:
+            self._audit()
+        self._run_to_idle(doing)
+        self._look("the last request ended", is_idle=True)
+        self._audit()
+        if growth := self._meter.growth():
+            self._tell(growth)
+        if self._loop.steps_with_work:
+            self._probe(doing)
+        if self._doubtful_refusal and self._fits_a_larger_pool(self._doubtful_refusal):
+            reached_by_ops["doubtful_refusals"] += 1
         doing(ops.Clear())
         preempt = False
-        if not self.door.call("clear", preempt):
+        if not self.door.consents("clear", preempt):
             self._tell(facts.LastClearRefused())
-        self.reached = reached_by_ops  # What every case does by rote says nothing of the search.
+        self._keep_counts(reached_by_ops)
 
     def readers(self) -> list[Reader]:
         """Return the requests that are running, as their last step left them."""
-        return [job.reader for job in self.live.values() if job.reader]
+        return self._loop.readers()
 
     def _observe(self, op: Op, note: str) -> None:
-        self._look_at_counters(name_of(op), is_idle=False)
+        self._look(name_of(op), is_idle=False)
 
     # When each op may run.
 
@@ -88,65 +81,70 @@ class SchedulerRun(Run):
         return self.live
 
     def _loading_requests(self) -> Collection[str]:
-        return self._loads
+        return self._loop.loads
+
+    def _has_no_requests(self) -> bool:
+        return not self.live and not self._loop.loads
 
     # What each op does.
 
     def _submit(self, op: ops.Submit) -> str:
         if op.request in self.submitted:
             return SKIPPED
-        self._catch_up()
-        output, max_tokens = op.output, len(op.output)
-        if op.stops:
-            output += (STOP_TOKEN,)
-            max_tokens = len(output) + _TOKENS_ALLOWED_PAST_THE_STOP
-        script = Script(len(op.prompt.tokens), op.prompt.symbols() + output)
-        job = self.submitted[op.request] = _Job(op.prompt.scope.build(), script)
         self.history += [op.prompt, op.prompt.followed_by(op.output)]
-        if op.external:
-            self.door.call("offer", op.request, op.external)
-        is_queued = bool(self.door.call("submit", op.request, op.prompt.build(), max_tokens))
-        self._tell(facts.Submitted(op.request, script, is_queued))
-        if not is_queued:
+        job = self._loop.submit(op)
+        if op.request not in self.live:
+            self.reached["refusals"] += 1
+            if not self.live and self._fits_with_ease(job):
+                self._doubtful_refusal = job
             return "too long"
-        self.live[op.request] = job
         if op.prompt.priority:
             self.reached["priorities"] += 1
         return ""
 
     def _schedule(self, op: ops.Schedule) -> str:
-        notes = [self._step(op.accepted) for _ in range(op.steps)]
+        notes = [self._loop.step(op.accepted) for _ in range(op.steps)]
         if not op.in_flight:
-            self._catch_up()
+            self._loop.catch_up()
         return "; ".join(notes[:_STEPS_IN_A_NOTE_MAX])
 
     def _abort(self, op: ops.Abort) -> str:
-        self.door.call("abort", op.request)
-        del self.live[op.request]
-        self._tell(facts.Aborted(op.request))
+        self._loop.abort(op.request)
         self.reached["aborts"] += 1
         return ""
 
     def _load(self, op: ops.Load) -> str:
-        if self._steps > self._loads[op.request].first_step:
+        if self._loop.steps > self._loop.loads[op.request].first_step:
             self.reached["late_loads"] += 1
         if op.fails:
             self.reached["failed_loads"] += 1
-        self._finish_load(op.request, succeeded=not op.fails)
+        self._loop.finish_load(op.request, succeeded=not op.fails)
         return ""
 
     def _clear(self, op: ops.Clear) -> str:
-        self._catch_up()
+        self._loop.catch_up()
         was_busy = bool(self.readers())
-        if not self.door.call("clear", op.preempt):
+        if not self.door.consents("clear", op.preempt):
+            self._tell(facts.ClearRefused(is_idle=False))  # Only the last clear must succeed.
             return REFUSED
+        self._tell(facts.Cleared(is_quiet=self._loop.is_quiet))
         self.reached["clears"] += 1
         if was_busy:
             self.reached["busy_clears"] += 1
-        old_kv_is_in_use = bool(self._loads) or (was_busy and not op.preempt)
+        old_kv_is_in_use = bool(self._loop.loads) or (was_busy and not op.preempt)
         if op.new_weights and not old_kv_is_in_use:
             self.context.fingerprints.weights += 1
             self.reached["weights_updates"] += 1
+        return ""
+
+    def _repeat(self, op: ops.Repeat) -> str:
+        *many, last = op.prompts_to_serve(self.config.block_size)
+        for prompt in many:
+            self._submit_own(prompt)
+            self._loop.drain()
+        for prompt in (last, last, self._with_a_late_change(last)):
+            self._serve_alone(prompt, unsaid)
+        self.reached["repeats"] += 1
         return ""
 
     actions: ClassVar[Mapping[Kind, Action["SchedulerRun"]]] = {
@@ -155,136 +153,83 @@ class SchedulerRun(Run):
         ops.Abort: Action(_abort, requests=_live_requests),
         ops.Load: Action(_load, requests=_loading_requests),
         ops.Clear: Action(_clear),
+        ops.Repeat: Action(_repeat, enabled=_has_no_requests),
     }
 
-    # The engine's loop.
+    # Requests of the harness's own.
 
-    def _drain(self) -> None:
-        self._tell(facts.Draining())
-        while self.live or self._loads:  # The judge ends it if too many turns bring no progress.
-            for name in list(self._loads):
-                self._finish_load(name, succeeded=True)
-            note = self._step(accepted=0)
-            self._catch_up()
-            self._tell(facts.DrainStep(is_idle=note == _IDLE))
+    def _submit_own(self, prompt: PromptData, doing: Doing = unsaid) -> Job:
+        op = ops.Submit(next(n for n in self._own_names if n not in self.submitted), prompt)
+        doing(op)
+        return self._loop.submit(op)
 
-    def _catch_up(self) -> None:
-        """Complete steps until the engine's loop would look at its input again."""
-        self._complete_steps(may_stay_in_flight=1 if self._overlaps else 0)
+    def _serve_alone(self, prompt: PromptData, doing: Doing) -> int | None:
+        job = self._submit_own(prompt, doing)
+        if self.live:
+            self._run_to_idle(doing)
+        return job.hit
 
-    def _complete_steps(self, may_stay_in_flight: int) -> None:
-        while len(self._in_flight) > may_stay_in_flight:
-            for name in self.door.listing("complete", self._in_flight.popleft()):
-                job = self.live.pop(name, None)
-                self._tell(facts.ReportedEnded(name))
-                if job:
-                    self.reached["finished"] += 1
+    def _run_to_idle(self, doing: Doing) -> None:
+        steps_before = self._loop.steps
+        try:
+            self._loop.drain()
+            self._loop.let_go()
+        finally:
+            doing(ops.Schedule(max(self._loop.steps - steps_before, 1)))
 
-    def _step(self, accepted: int) -> str:
-        """Ask for a plan and run it. Up to `accepted` of each request's drafts are right."""
-        self._catch_up()
-        self._steps += 1
-        plan = self._next_plan()
-        self._overlaps = plan.overlaps
-        for name in plan.preempted:
-            self.submitted[name].reader = None
-            self._tell(facts.Preempted(name))
-        for load in plan.loads:
-            self._loads[load.request] = _Load(load, self._steps)
-        batch = [self._prepare(work, accepted) for work in plan.work]
-        in_step = {reader.name for reader in batch}
-        self._memory.apply(plan.copies)
-        self.worker.step(batch, [r for r in self._bystanders() if r.name not in in_step])
+    def _probe(self, doing: Doing) -> None:
+        is_long_lived = len(self.submitted) >= _REQUESTS_TO_HIDE_A_LEAK
+        if self._loop.last_ended:
+            self._serve_alone(self._loop.last_ended.prompt, doing)
+        if is_long_lived or "counters" not in self.door.has:
+            self._fill_the_pool(doing)
+        prober = Prober(self.context, self._highest_priority(), self._serve_alone, self._new_server)
+        for fact in prober.shortfalls(doing):
+            self._tell(fact)
+        self._look("the last request ended", is_idle=True)
 
-        self.reached["preemptions"] += len(plan.preempted)
-        if len(batch) > 1:
-            self.reached["batches"] += 1
-        if batch and any(self._in_flight):
-            self.reached["overlapped_steps"] += 1
-        self._in_flight.append({work.request: self._sample(work, accepted) for work in plan.work})
-        return _describe_step(plan, batch)
+    def _new_server(self) -> AbstractContextManager[Serve]:
+        return nullcontext(self._another(self.config)._serve_alone)
 
-    def _next_plan(self) -> Plan:
-        plan = self.door.schedule()
-        names = [*plan.preempted, *(work.request for work in (*plan.work, *plan.loads))]
-        for name in names:
-            if name not in self.submitted:
-                raise UsageError(f"the adapter's plan names {name!r}, which was never submitted")
-        return plan
+    def _fill_the_pool(self, doing: Doing) -> None:
+        """Serve about the longest request that it takes, which a lost block would stall."""
+        longest, size = self.context.room.longest_prompt(), self.config.block_size
+        shorter_by = 0
+        while shorter_by < longest:  # The gap doubles with each refusal.
+            prompt = PromptData((UNUSED_TOKEN,) * (longest - shorter_by))
+            if self._serve_alone(prompt, doing) is not None:
+                return
+            shorter_by = max(2 * shorter_by, size)
 
-    def _bystanders(self) -> list[Reader]:
-        """Return the running requests if their slots stay put. A plan shows only its batch's."""
-        return self.readers() if self.rules.keeps_slots else []
+    # Refusals that no rule explains.
 
-    # The model's part in a step.
+    def _fits_with_ease(self, job: Job) -> bool:
+        if self.context.limits.context_length is not None or job.prompt.media:
+            return False
+        needs = self.context.room.needs([Span(0, job.script.prompt_length + job.max_tokens)])
+        return self.context.room.fits([2 * n + _BLOCKS_ANY_ENGINE_MAY_RESERVE for n in needs])
 
-    def _prepare(self, work: Work, accepted: int) -> Reader:
-        """Set the request's reader to what this work computes, and return it."""
-        job = self.submitted[work.request]
-        self._tell(facts.Scheduled(work.request, work.tokens))
-        if work.tokens is not None:
-            job.reader = Reader(work.request, [], 0, 0)
-            if work.start:
-                self.reached.update(shown_by_scheduled_hit(self.config))
-        start = self._reader_of(work).end if work.start is None else work.start
-        job.reader = self._new_reader(work, start, _right_drafts(work, accepted))
-        self._tell_slots(job.reader)
-        return job.reader
+    def _fits_a_larger_pool(self, job: Job) -> bool:
+        """If so, it was refused for want of room, and not for a context length."""
+        groups = tuple(dataclasses.replace(group, num_blocks=None) for group in self.config.groups)
+        blocks = _LARGER_POOL_FACTOR * max(self.config.capacities)
+        larger = dataclasses.replace(self.config, num_blocks=blocks, groups=groups)
+        if slots_in(larger) > _LARGER_POOL_SLOTS_MAX:
+            return False
+        door = self._another(larger).door
+        return door.consents("submit", "A", job.prompt.build(), job.max_tokens)
 
-    def _reader_of(self, work: Work) -> Reader:
-        reader = self.submitted[work.request].reader
-        assert reader is not None  # The judge lets no request run before it has started.
-        return reader
+    # What it shows of itself.
 
-    def _new_reader(self, work: Work, start: int, right_drafts: int) -> Reader:
-        job = self.submitted[work.request]
-        script = job.script
-        end = start + work.count
-        first_wrong = end - work.drafts + right_drafts
-        symbols = list(script.symbols[:first_wrong])
-        symbols += [script.token(at) for at in range(len(script.symbols), first_wrong)]
-        symbols += [script.wrong_draft(at) for at in range(first_wrong, end)]
-        prefixes = self.context.fingerprints.of(job.scope, symbols)
-        slots = [list(given[:end]) + [NO_SLOT] * (end - len(given)) for given in work.slots]
-        return Reader(work.request, prefixes, start, end, work.drafts, slots)
+    def _look(self, after: str, *, is_idle: bool) -> None:
+        door = self.door
+        if "counters" in door.has:
+            self._tell(facts.CountersSeen(door.counters(), after, is_idle))
+        if self.config.events:
+            # A scheduler may announce its blocks only with a later step.
+            entries, events = door.entries(), door.take_events()
+            self._tell(facts.EventsSeen(events, entries, self._loop.sequences, is_complete=is_idle))
 
-    def _tell_slots(self, reader: Reader) -> None:
-        for group, slots in enumerate(reader.slots):
-            self._tell(facts.Located(reader.name, group, max(slots, default=0)))
-
-    def _sample(self, work: Work, accepted: int) -> list[int]:
-        """Drop the rejected drafts, and return the accepted ones and one new token."""
-        job, reader = self.submitted[work.request], self._reader_of(work)
-        right_drafts = _right_drafts(work, accepted)
-        first_draft = reader.end - work.drafts
-        end = first_draft + right_drafts
-        job.reader = replace(reader, start=end, end=end, drafts=0)
-        self.reached["accepted_drafts"] += right_drafts
-        self.reached["rejected_drafts"] += work.drafts - right_drafts
-        if not work.samples:
-            self.reached["chunked_prefills"] += 1
-            return []
-        self._tell(facts.Sampled(work.request, end))
-        return [job.script.token(at) for at in range(first_draft, end + 1)]
-
-    def _finish_load(self, name: str, *, succeeded: bool) -> None:
-        work = self._loads.pop(name).work
-        reader = self._new_reader(work, work.start or 0, right_drafts=0)
-        self._tell_slots(reader)
-        self.worker.load(reader, self._bystanders(), succeeded=succeeded)
-        self.door.call("finish_load", name, succeeded)
-
-    def _look_at_counters(self, after: str, *, is_idle: bool) -> None:
-        if "counters" in self.door.has:
-            self._tell(facts.CountersSeen(self.door.counters(), after, is_idle))
-
-
-def _right_drafts(work: Work, accepted: int) -> int:
-    return 0 if work.pads else min(accepted, work.drafts)
-
-
-def _describe_step(plan: Plan, batch: list[Reader]) -> str:
-    parts = [f"{name} is preempted" for name in plan.preempted]
-    parts += [f"{reader.name} computes {reader.start} to {reader.end}" for reader in batch]
-    parts += [f"{load.request} waits for a load" for load in plan.loads]
-    return ", ".join(parts) or _IDLE
+    def _audit(self) -> None:
+        if "audit" in self.door.has:
+            self._tell(facts.AuditSeen(self.door.audit()))

@@ -36,7 +36,7 @@ class TreeRun(Run):
     def _observe(self, op: Op, note: str) -> None:
         # Signatures hold this name. A repeat is made of attaches, and shares their signatures.
         last_change = "attach" if isinstance(op, ops.Repeat) else name_of(op)
-        self._tell(facts.TreeSeen(self.door.tree_snapshot(), last_change))
+        self._tell(facts.TreeSeen(self.door.snapshot(), last_change))
 
     def _add_root(self, op: ops.AddRoot) -> str:
         self.door.call("add_or_get_existing", op.scope.build())
@@ -54,7 +54,7 @@ class TreeRun(Run):
     def _match(self, op: ops.Match) -> str:
         if self._ends_in_a_short_block(op.prompt) and not op.partial:
             return SKIPPED
-        length = self.door.call("match", op.prompt.build(), op.partial)
+        length = self.door.match(op.prompt, partial=op.partial)
         self._tell(facts.Matched(op.prompt, op.partial, length))
         if length > 0:
             self.reached["hits"] += 1

@@ -1,5 +1,6 @@
 """`no-leak` and `bounded`, from what a cache shows of its own books."""
 
+import re
 from itertools import pairwise
 
 from kvproof.harness.cases.configs import slots_in
@@ -7,6 +8,8 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.vocabulary import Counters
+
+_BYTES_PER_REFERENCE = 8
 
 
 class CountersAddUp(Check):
@@ -42,12 +45,15 @@ class Audit(Check):
     """The cache finds no flaw in itself."""
 
     name = "no-leak"
+    title = "no-leak's audit"
     needs = (facts.AuditSeen,)
 
     @hears(facts.AuditSeen)
     def _seen(self, fact: facts.AuditSeen) -> None:
         if fact.flaws:
-            raise Violation(self.name, "audit", f"the cache's own audit says: {fact.flaws[0]}")
+            message = f"the cache's own audit says: {fact.flaws[0]}"
+            cause = re.sub(r"\d+", "N", fact.flaws[0])  # Which block it was is chance.
+            raise Violation(self.name, "audit", message, cause=cause)
 
 
 class Capacity(Check):
@@ -122,3 +128,33 @@ class Growth(Check):
                 f" and its capacity allows {bound:,}"
             )
             raise Violation(self.name, "an idle cache grows", message)
+
+
+class LateGrowth(Check):
+    """Once its pools and any logs have filled, an instance stops growing, in bytes too."""
+
+    name = "bounded"
+    needs = (facts.GrowthSeen,)
+
+    @hears(facts.GrowthSeen)
+    def _seen(self, fact: facts.GrowthSeen) -> None:
+        references = self.context.rules.references_per_token * slots_in(self.context.config)
+        if fact.references > references:
+            raise self._grows(
+                "an idle cache grows", fact, fact.references, references, "references"
+            )
+        bytes_max = references * _BYTES_PER_REFERENCE
+        if fact.buffer_bytes > bytes_max:
+            unit = "bytes of tensors and buffers"
+            raise self._grows(
+                "an idle cache's buffers grow", fact, fact.buffer_bytes, bytes_max, unit
+            )
+
+    def _grows(
+        self, signature: str, fact: facts.GrowthSeen, growth: int, bound: int, unit: str
+    ) -> Violation:
+        message = (
+            f"over its last {fact.requests:,} requests, the adapter and all that it refers to"
+            f" gained {growth:,} {unit}, and its capacity allows {bound:,}"
+        )
+        return Violation(self.name, signature, message)

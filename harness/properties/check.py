@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
-from kvproof.harness.cases.configs import limits_of
 from kvproof.harness.properties.fingerprints import Fingerprints
 from kvproof.harness.properties.slot_history import SlotHistory
+from kvproof.reference.limits import limits_of
+from kvproof.reference.room import Room
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
@@ -21,9 +22,16 @@ class CaseContext:
         self.config = config
         self.rules = rules
         self.limits = limits_of(rules, config)
+        self.room = Room(config, rules, self.limits)
         self.fingerprints = Fingerprints(len(config.groups))
         self.slot_history = SlotHistory(is_one_pool=rules.shared_pool)
         self.reached: Counter[str] = Counter()
+
+
+def is_declared(rules: Rules, name: str) -> bool:
+    """Say whether a rule that is off by default has been set. A limit of 0 is set."""
+    value = getattr(rules, name)
+    return value is not None and value is not False and value != ()
 
 
 def hears(*kinds: type) -> Callable[[L], L]:
@@ -46,7 +54,10 @@ class Check:
     """It applies only to a run that tells all of these facts."""
 
     title: ClassVar[str | None] = None
-    """If set, `skipped` lists it by this name when a cache lacks a capability that it needs."""
+    """If set, `skipped` lists it by this name when the target lacks something that it needs."""
+
+    declarations: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Rules` that must be set for it to apply."""
 
     def __init__(self, context: CaseContext) -> None:
         self.context = context
@@ -57,6 +68,11 @@ class Check:
         for method in vars(cls).values():
             for kind in getattr(method, "heard", ()):
                 yield kind, method
+
+    @classmethod
+    def undeclared(cls, rules: Rules) -> list[str]:
+        """Return those of its declarations that the target has not made."""
+        return [name for name in cls.declarations if not is_declared(rules, name)]
 
     @staticmethod
     def waiver(rules: Rules) -> str | None:

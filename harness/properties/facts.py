@@ -9,7 +9,7 @@ from kvproof.harness.cases.case import Contract
 from kvproof.harness.cases.failures import Hung, Killed, Raised, Stalled
 from kvproof.harness.cases.prompts import PromptData, ScopeData
 from kvproof.harness.properties.requests import Reader, Script
-from kvproof.reference.vocabulary import Counters, Entry, Event, Link, Snapshot
+from kvproof.reference.vocabulary import Counters, Entry, Event, Link, Snapshot, Tier
 
 if TYPE_CHECKING:
     import numpy as np
@@ -104,6 +104,7 @@ class Admitted(Struct, frozen=True):
     """A request got its first slots. Its hit is `reader.start`."""
 
     reader: Reader
+    priority: int = 0
 
 
 class Extended(Struct, frozen=True):
@@ -165,6 +166,7 @@ class Cleared(Struct, frozen=True):
     """A clear succeeded, with these requests live."""
 
     live: Sequence[Reader] = ()
+    is_quiet: bool = True  # False if a scheduler has requests, or may not be done with the last.
 
 
 class ClearRefused(Struct, frozen=True):
@@ -193,6 +195,11 @@ class Submitted(Struct, frozen=True):
     request: str
     script: Script
     is_queued: bool = True
+    max_tokens: int = 1
+    prefixes: list[int] = []  # The fingerprints of its prompt.
+    priority: int = 0
+    is_plain: bool = True  # It has no media and no extra ids.
+    is_loaded: bool = False  # An outside store holds some of it.
 
 
 class Scheduled(Struct, frozen=True):
@@ -200,6 +207,44 @@ class Scheduled(Struct, frozen=True):
 
     request: str
     tokens: Sequence[int] | None = None
+
+
+class Planned(Struct, frozen=True):
+    """A plan's step has run, and these requests are waiting for a load."""
+
+    batch: Sequence[Reader]
+    loading: Sequence[str] = ()
+
+    @property
+    def positions(self) -> int:
+        """How many the step computed."""
+        return sum(reader.end - reader.start for reader in self.batch)
+
+
+class Started(Struct, frozen=True):
+    """A request has had its first step. Its hit is `reader.start`."""
+
+    reader: Reader
+    steps_waited: int = 0
+
+
+class Fed(Struct, frozen=True):
+    """The model was given these token ids for a request's positions, if the plan says."""
+
+    reader: Reader
+    inputs: Sequence[int] | None
+    samples: bool = True
+
+
+class Delivered(Struct, frozen=True):
+    """A step was completed, with a request's tokens up to `position` if it sampled any.
+
+    It is stale if the request has lost its blocks since that step was planned.
+    """
+
+    reader: Reader
+    position: int | None = None
+    is_stale: bool = False
 
 
 class Preempted(Struct, frozen=True):
@@ -239,6 +284,21 @@ class DrainStep(Struct, frozen=True):
 
 class LastClearRefused(Struct, frozen=True):
     """The clear that ends a case returned False, when every request had ended."""
+
+
+# The end of a case, under the Cache and Scheduler contracts.
+
+
+class Probed(Struct, frozen=True):
+    """A prompt came again and again, after others had pushed it down to a tier.
+
+    These are its least hit on a new instance, and its greatest on the one that ran the case.
+    """
+
+    tier: Tier
+    rounds: int
+    when_new: int
+    when_used: int
 
 
 # A trace, whose requests are too long to be followed position by position.
@@ -317,6 +377,14 @@ class SizeSeen(Struct, frozen=True):
     when_idle: int
 
 
+class GrowthSeen(Struct, frozen=True):
+    """What an instance, now idle, has gained in the requests that came after it was warm."""
+
+    requests: int
+    references: int
+    buffer_bytes: int
+
+
 class MappingSeen(Struct, frozen=True):
     """The slots of one group that the cache expects a step to write."""
 
@@ -333,12 +401,13 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     "cache": _FAILURES
     | {Answered, Faulted, Located, Launched, Read}
     | {Admitted, Extended, Drafted, Refused, Forked, Moved, Finished, Committed, Released}
-    | {Cleared, ClearRefused, Damaged, Probing}
+    | {Cleared, ClearRefused, Damaged, Probing, Probed, GrowthSeen}
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
     | {Located, Launched, Read, Loaded}
     | {Submitted, Scheduled, Preempted, Sampled, Aborted, ReportedEnded, Draining, DrainStep}
-    | {LastClearRefused, CountersSeen},
+    | {Planned, Started, Fed, Delivered, Cleared, ClearRefused, LastClearRefused, Probed}
+    | {CountersSeen, EventsSeen, AuditSeen, GrowthSeen},
     "trace": _FAILURES | {Located, TraceRefused, TraceLocated, TraceRead, CountersSeen},
 }
 """The facts that each kind of run tells. They decide which checks apply to it."""

@@ -3,6 +3,8 @@
 from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
+from kvproof.harness.properties.requests import Reader
+from kvproof.reference.residency import MayReside
 
 
 class PossibleHits(Check):
@@ -13,7 +15,7 @@ class PossibleHits(Check):
 
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
-        self._computed: set[int] = set()
+        self._spec = MayReside()
         self._unjudged_hits: dict[str, int] = {}
 
     @hears(facts.Admitted)
@@ -29,18 +31,12 @@ class PossibleHits(Check):
     @hears(facts.Launched)
     def _launched(self, fact: facts.Launched) -> None:
         for reader in fact.batch:
-            self._computed.update(reader.prefixes[reader.start : reader.end])
+            self._spec.compute(reader.prefixes[reader.start : reader.end])
 
     @hears(facts.Finished)
     def _finished(self, fact: facts.Finished) -> None:
         """A hit's origin is judged after its step, so that one on wrong KV is reported as that."""
-        reader = fact.reader
-        hit = self._unjudged_hits.pop(reader.name, 0)
-        if hit and reader.prefixes[hit - 1] not in self._computed:
-            message = (
-                f"{reader.name} reuses {hit} tokens that no step has computed since the last clear"
-            )
-            raise Violation(self.name, "hit survives clear", message)
+        _judge_origin(self._spec, fact.reader, self._unjudged_hits.pop(fact.reader.name, 0))
 
     @hears(facts.Released)
     def _released(self, fact: facts.Released) -> None:
@@ -48,4 +44,46 @@ class PossibleHits(Check):
 
     @hears(facts.Cleared)
     def _cleared(self, fact: facts.Cleared) -> None:
-        self._computed = {prefix for reader in fact.live for prefix in reader.prefixes}
+        self._spec = MayReside(prefix for reader in fact.live for prefix in reader.prefixes)
+
+
+class PossibleScheduledHits(Check):
+    """A request's first hit was computed or loaded since the last clear of an idle scheduler."""
+
+    name = "matches-spec"
+    needs = (facts.Started, facts.Launched, facts.Cleared)
+
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._spec = MayReside()
+
+    @hears(facts.Submitted)
+    def _submitted(self, fact: facts.Submitted) -> None:
+        if fact.is_loaded:
+            self._spec.compute(fact.prefixes)
+
+    @hears(facts.Loaded)
+    def _loaded(self, fact: facts.Loaded) -> None:
+        self._spec.compute(fact.reader.prefixes)  # The weights may have changed since it came.
+
+    @hears(facts.Launched)
+    def _launched(self, fact: facts.Launched) -> None:
+        for reader in fact.batch:
+            self._spec.compute(reader.prefixes[reader.start : reader.end])
+
+    @hears(facts.Started)
+    def _started(self, fact: facts.Started) -> None:
+        _judge_origin(self._spec, fact.reader, fact.reader.start)
+
+    @hears(facts.Cleared)
+    def _cleared(self, fact: facts.Cleared) -> None:
+        if fact.is_quiet:
+            self._spec = MayReside()
+
+
+def _judge_origin(spec: MayReside, reader: Reader, hit: int) -> None:
+    if not spec.allows(reader.prefixes, hit):
+        message = (
+            f"{reader.name} reuses {hit} tokens that no step has computed since the last clear"
+        )
+        raise Violation("matches-spec", "hit survives clear", message)

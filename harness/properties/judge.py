@@ -1,26 +1,25 @@
 """The one judge. It passes each fact to the checks that hear it, always in the same order."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import TypeVar
 
-from kvproof.harness.cases.case import Contract
-from kvproof.harness.cases.profile import Profile, methods_of
-from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.properties import (
     accounting,
+    admission,
+    budgets,
     calls,
     events,
+    evictions,
     exactness,
     hits,
     kv,
-    promises,
+    reuse,
+    scheduler_reuse,
     scheduling,
     traces,
 )
 from kvproof.harness.properties.check import CaseContext, Check, Listener
-from kvproof.harness.properties.facts import CAPABILITY_OF, FACTS_OF, Source
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.harness.properties.facts import FACTS_OF, Source
 
 C = TypeVar("C", bound=Check)
 
@@ -33,8 +32,8 @@ CHECKS: tuple[type[Check], ...] = (
     kv.RightKv,
     kv.SoleWriter,
     hits.PossibleHits,
-    promises.Reuses,
-    promises.Admits,
+    reuse.Reuses,
+    admission.Admits,
     events.Router,
     accounting.CountersAddUp,
     accounting.Audit,
@@ -52,6 +51,18 @@ CHECKS: tuple[type[Check], ...] = (
     scheduling.Progress,
     traces.TraceAdmits,
     traces.TraceReads,
+    scheduling.FeedsItsTokens,
+    scheduling.Fairness,
+    hits.PossibleScheduledHits,
+    scheduler_reuse.SchedulerReuses,
+    reuse.KeepsReusing,
+    evictions.EvictsNoMore,
+    admission.SchedulerAdmits,
+    admission.StartsWhatFits,
+    accounting.LateGrowth,
+    budgets.TokenBudget,
+    budgets.BatchSize,
+    budgets.HoldsWhatItNeeds,
 )
 
 
@@ -59,8 +70,9 @@ class Judge:
     """Judges one case. It sees only facts, and never the target."""
 
     def __init__(self, source: Source, context: CaseContext) -> None:
-        self._checks = {kind: kind(context) for kind in checks_for(source)}
-        self._listeners = _listeners_for(source)
+        kinds = tuple(kind for kind in checks_for(source) if not kind.undeclared(context.rules))
+        self._checks = {kind: kind(context) for kind in kinds}
+        self._listeners = _listeners_for(source, kinds)  # type: ignore[arg-type]
 
     def hear(self, fact: object) -> None:
         """Raise `Violation` if this fact, after those before it, breaks a property."""
@@ -81,43 +93,14 @@ def checks_for(source: Source) -> tuple[type[Check], ...]:
 
 
 @cache
-def _listeners_for(source: Source) -> dict[type, list[tuple[type[Check], Listener]]]:
+def _listeners_for(
+    source: Source, checks: tuple[type[Check], ...]
+) -> dict[type, list[tuple[type[Check], Listener]]]:
     listeners: dict[type, list[tuple[type[Check], Listener]]] = {
         kind: [] for kind in FACTS_OF[source]
     }
-    for check in checks_for(source):
+    for check in checks:
         for kind, listener in check.listeners():
             if kind in listeners:
                 listeners[kind].append((check, listener))
     return listeners
-
-
-def skipped(profile: Profile) -> list[str]:
-    """Name each property, or part of one, that needs something which the target lacks."""
-    entries = []
-    for name in PROPERTIES:
-        judged_under = _contracts_that_keep(name)
-        if not set(judged_under) & set(profile.contracts):
-            entries.append(f"{name} (needs the {judged_under[0].title()} contract)")
-    if "cache" in profile.contracts:
-        for check in checks_for("cache"):
-            entries += _reasons_to_skip(check, profile)
-    return entries
-
-
-def _contracts_that_keep(name: str) -> list[Contract]:
-    contracts: tuple[Contract, ...] = ("tree", "cache", "scheduler")
-    return [
-        contract
-        for contract in contracts
-        if any(check.name == name for check in checks_for(contract))
-    ]
-
-
-def _reasons_to_skip(check: type[Check], profile: Profile) -> Iterator[str]:
-    if waiver := check.waiver(profile.rules):
-        yield f"{check.name} ({waiver})"
-    for kind in check.needs:
-        capability = CAPABILITY_OF.get(kind)
-        if check.title and capability and capability not in profile.capabilities["cache"]:
-            yield f"{check.title} (needs {' and '.join(methods_of(CAPABILITIES[capability]))})"

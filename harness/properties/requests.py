@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from kvproof.reference.vocabulary import STOP_TOKEN, Symbols
 
+STEPS_TO_LET_GO = 3
+"""How many further steps a scheduler may need to be done with a request that has ended."""
+
 
 class Reader(Struct, frozen=True):
     """A request as the model sees it. The step computes the positions from `start` up to `end`."""
@@ -49,5 +52,8 @@ class Script(Struct, frozen=True):
 
     def is_done(self, last_sampled: int) -> bool:
         """Say whether it may end, once it has sampled the token at this position."""
-        has_stopped = STOP_TOKEN in self.symbols[self.prompt_length : last_sampled + 1]
-        return has_stopped or last_sampled >= len(self.symbols) - 1
+        return last_sampled >= len(self.symbols) - 1 or self.stops_by(last_sampled)
+
+    def stops_by(self, position: int) -> bool:
+        """Say whether it has generated the stop token, at this position or before."""
+        return STOP_TOKEN in self.symbols[self.prompt_length : position + 1]

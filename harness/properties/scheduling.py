@@ -1,4 +1,4 @@
-"""What only a scheduler can get wrong: `progress`, and its share of three other properties."""
+"""What only a scheduler can get wrong: `progress`, and what it gives the model to run."""
 
 from dataclasses import dataclass
 
@@ -15,14 +15,24 @@ _IDLE_STEPS_OF_A_STANDSTILL = 10
 class _Job:
     script: Script
     last_sampled: int = 0
-    may_end_early: bool = False  # An engine may give up on a request whose load failed.
+    last_delivered: int = 0
+    has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
+    may_end_early: bool = False  # Its load failed, or it cannot end within the context length.
+
+
+@dataclass(slots=True)
+class _Place:
+    arrival: int
+    priority: int
+    has_started: bool = False
+    overtakes: int = 0
 
 
 class Progress(Check):
-    """Every request that was queued generates all its output."""
+    """Every request that was queued generates all its output, and no more."""
 
     name = "progress"
-    needs = (facts.Submitted, facts.Sampled, facts.ReportedEnded, facts.DrainStep)
+    needs = (facts.Submitted, facts.Sampled, facts.Delivered, facts.ReportedEnded, facts.DrainStep)
 
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
@@ -30,19 +40,41 @@ class Progress(Check):
         self._stalled_steps_max = 0
         self._stalled_steps = 0  # Since a request last gained a token, or ended.
         self._idle_steps = 0
-        self._last_progress: dict[str, int] = {}
+        self._has_progressed = False
 
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
-            self._live[fact.request] = _Job(fact.script)
+            longest = self.context.limits.context_length
+            is_too_long = longest is not None and len(fact.script.symbols) > longest
+            self._live[fact.request] = _Job(fact.script, may_end_early=is_too_long)
 
     @hears(facts.Sampled)
     def _sampled(self, fact: facts.Sampled) -> None:
         if job := self._live.get(fact.request):
             # Running on past the end is no progress.
             position = min(fact.position, len(job.script.symbols))
-            job.last_sampled = max(job.last_sampled, position)
+            if position > job.last_sampled:
+                job.last_sampled, self._has_progressed = position, True
+
+    @hears(facts.Delivered)
+    def _delivered(self, fact: facts.Delivered) -> None:
+        job = self._live.get(fact.reader.name)
+        if job is None or fact.position is None:
+            return
+        if job.has_last_token and not fact.is_stale:
+            stop = "its stop token" if job.script.stops_by(job.last_delivered) else "max_tokens"
+            message = f"{fact.reader.name} has reached {stop}, but generates another token"
+            raise Violation(self.name, f"a request runs past {stop}", message)
+        job.last_delivered = max(job.last_delivered, fact.position)
+        job.has_last_token = (
+            job.script.is_done(fact.position) and not fact.is_stale and not job.may_end_early
+        )
+
+    @hears(facts.Preempted)
+    def _preempted(self, fact: facts.Preempted) -> None:
+        if job := self._live.get(fact.request):
+            job.has_last_token = False
 
     @hears(facts.Loaded)
     def _loaded(self, fact: facts.Loaded) -> None:
@@ -57,8 +89,12 @@ class Progress(Check):
     @hears(facts.ReportedEnded)
     def _ended(self, fact: facts.ReportedEnded) -> None:
         job = self._live.pop(fact.request, None)
-        if job and not job.may_end_early and not job.script.is_done(job.last_sampled):
+        if job:
+            self._has_progressed = True
+        if job and not job.may_end_early and not job.script.is_done(job.last_delivered):
             message = f"{fact.request} is reported as ended before it has generated its output"
+            if self.context.limits.context_length is None:
+                message += "; if the context length ended it, declare Rules(context_length=...)"
             raise Violation(self.name, "a request is dropped", message)
 
     @hears(facts.Draining)
@@ -66,14 +102,13 @@ class Progress(Check):
         # That is time to compute every token twice, at one a step.
         tokens = sum(len(job.script.symbols) for job in self._live.values())
         self._stalled_steps_max = _SLACK_STEPS + 2 * tokens
-        self._last_progress = self._progress()
+        self._stalled_steps, self._has_progressed = 0, False
 
     @hears(facts.DrainStep)
     def _drain_step(self, fact: facts.DrainStep) -> None:
-        progress = self._progress()
-        self._stalled_steps = self._stalled_steps + 1 if progress == self._last_progress else 0
+        self._stalled_steps = 0 if self._has_progressed else self._stalled_steps + 1
         self._idle_steps = self._idle_steps + 1 if fact.is_idle else 0
-        self._last_progress = progress
+        self._has_progressed = False
         if self._stalled_steps <= self._stalled_steps_max:
             return
         if self._idle_steps >= _IDLE_STEPS_OF_A_STANDSTILL:
@@ -86,8 +121,58 @@ class Progress(Check):
         )
         raise Violation(self.name, how, message)
 
-    def _progress(self) -> dict[str, int]:
-        return {name: job.last_sampled for name, job in self._live.items()}
+
+class Fairness(Check):
+    """While a request waits, few that came after it with the same priority start ahead of it."""
+
+    name = "progress"
+    title = "progress's fairness"
+    needs = (facts.Submitted, facts.Planned)
+    declarations = ("overtakes_max",)
+
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._places: dict[str, _Place] = {}  # Of every live request.
+        self._waiting: dict[str, _Place] = {}
+        self._arrivals = 0
+
+    @hears(facts.Submitted)
+    def _submitted(self, fact: facts.Submitted) -> None:
+        self._arrivals += 1
+        if fact.is_queued and not fact.is_loaded:  # Others may pass while it waits for a load.
+            place = _Place(self._arrivals, fact.priority)
+            self._places[fact.request] = self._waiting[fact.request] = place
+
+    @hears(facts.Preempted)
+    def _preempted(self, fact: facts.Preempted) -> None:
+        if fact.request in self._places:
+            self._waiting[fact.request] = self._places[fact.request]
+
+    @hears(facts.ReportedEnded, facts.Aborted)
+    def _ended(self, fact: facts.ReportedEnded | facts.Aborted) -> None:
+        self._places.pop(fact.request, None)
+        self._waiting.pop(fact.request, None)
+
+    @hears(facts.Planned)
+    def _planned(self, fact: facts.Planned) -> None:
+        names = [reader.name for reader in fact.batch if reader.name in self._waiting]
+        starting = {name: self._waiting.pop(name) for name in names}
+        for name, place in starting.items():
+            if not place.has_started:
+                place.has_started = True
+                self._overtake(name, place)
+
+    def _overtake(self, newcomer: str, place: _Place) -> None:
+        allowed = self.context.limits.overtakes_max or 0
+        for name, other in self._waiting.items():
+            if other.arrival < place.arrival and other.priority == place.priority:
+                other.overtakes += 1
+                if other.overtakes > allowed:
+                    message = (
+                        f"{newcomer} starts while {name}, which came first, still waits;"
+                        f" that makes {other.overtakes}, and the rules allow {allowed}"
+                    )
+                    raise Violation(self.name, "a request is overtaken", message)
 
 
 class RestartsFromItsTokens(Check):
@@ -112,6 +197,36 @@ class RestartsFromItsTokens(Check):
         if tokens != [script.token(position) for position in range(len(tokens))]:
             message = f"{fact.request} starts again from {tokens}, which is not what it generated"
             raise Violation(self.name, "tokens change on restart", message)
+
+
+class FeedsItsTokens(Check):
+    """The model is fed a request's own tokens, and a token is sampled only from a computed one."""
+
+    name = "matches-spec"
+    needs = (facts.Submitted, facts.Fed)
+
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._scripts: dict[str, Script] = {}
+
+    @hears(facts.Submitted)
+    def _submitted(self, fact: facts.Submitted) -> None:
+        self._scripts[fact.request] = fact.script
+
+    @hears(facts.Fed)
+    def _fed(self, fact: facts.Fed) -> None:
+        reader, script = fact.reader, self._scripts[fact.reader.name]
+        certain = range(reader.start, reader.end - reader.drafts)  # The harness picks the drafts.
+        if fact.samples and not certain:
+            message = f"{reader.name} samples a token at {reader.start}, but computes none for it"
+            raise Violation(self.name, "samples with nothing computed", message)
+        for position, token in zip(certain, fact.inputs or (), strict=False):
+            if token >= 0 and token != script.token(position):
+                message = (
+                    f"{reader.name} is fed {token} at position {position},"
+                    f" where its token is {script.token(position)}"
+                )
+                raise Violation(self.name, "the model is fed a wrong token", message)
 
 
 class StopsWhenPreempted(Check):

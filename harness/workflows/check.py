@@ -13,7 +13,7 @@ from kvproof.harness.execution.single_case import outcome_of
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Child, Death, watch
-from kvproof.harness.properties.judge import skipped
+from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.search.searcher import Search, Searcher, Tally
 from kvproof.harness.search.suspects import Lead, Suspect
 from kvproof.harness.search.triage import Remark, Triage

@@ -17,7 +17,7 @@ from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
-from kvproof.harness.properties.judge import skipped
+from kvproof.harness.properties.unchecked import skipped
 from kvproof.reference.target import Rules, Target
 
 

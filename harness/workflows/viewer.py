@@ -28,7 +28,7 @@ def view_of(run: Run) -> View:
         if isinstance(run, CacheRun | SchedulerRun):
             _PoolViewer(run, view).fill()
         else:
-            _add_tree(view, run.door.tree_snapshot())
+            _add_tree(view, run.door.snapshot())
     return view
 
 

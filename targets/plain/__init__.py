@@ -1,5 +1,6 @@
 """The plain, readable cache that every planted bug overrides."""
 
+import sys
 from collections.abc import Mapping
 
 from kvproof.reference.target import Rules, Target
@@ -23,6 +24,12 @@ RULES = Rules(
     keeps_windows=True,
     keeps_states=True,
     shared_pool=True,
+    live_requests_max=sys.maxsize,
+    context_length=sys.maxsize,
+    preallocates=0,
+    eviction_surplus=0,
+    evicts_lru=True,
+    overtakes_max=0,
 )
 
 

@@ -14,7 +14,8 @@ from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import Check
-from kvproof.harness.properties.judge import CHECKS, Judge, checks_for, skipped
+from kvproof.harness.properties.judge import CHECKS, Judge, checks_for
+from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.search.scale_cases import scale_cases
 from kvproof.harness.search.swarm import swarm
 from kvproof.reference.contracts import CAPABILITIES

@@ -1,9 +1,11 @@
 """How many blocks requests may take, and whether that many fit."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from kvproof.reference.lifecycle import blocks_needed, positions_read
+from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config, Group
 
@@ -18,9 +20,11 @@ class Span(NamedTuple):
 class Room:
     """Every count errs towards the cache, so that a broken promise is never a matter of policy."""
 
-    def __init__(self, config: Config, rules: Rules) -> None:
+    def __init__(self, config: Config, rules: Rules, limits: Limits) -> None:
         self._config = config
         self._rules = rules
+        self._context_length = limits.context_length
+        self._preallocated = limits.preallocates or 0
         self.capacities = config.capacities
 
     def needs(self, spans: Sequence[Span]) -> list[int]:
@@ -37,11 +41,24 @@ class Room:
 
     def longest_prompt(self) -> int:
         """Return the most tokens that an idle cache must be able to hold for one request."""
-        for blocks in range(max(self.capacities), 0, -1):
-            length = blocks * self._config.block_size
-            if self.fits(self.needs([Span(0, length)])):
-                return length
-        return 0
+        size = self._config.block_size
+        lengths = range(size, max(self.capacities) * size + 1, size)
+        blocks = bisect_left(lengths, x=True, key=lambda end: self.may_refuse([Span(0, end)]))
+        if self._context_length is None:
+            return blocks * size
+        return min(blocks * size, self._context_length)
+
+    def may_refuse(self, spans: Sequence[Span]) -> bool:
+        """Say whether these requests may be too much to hold at once."""
+        return not self.fits(self.needs(spans))
+
+    def taken(self, start: int, end: int, drafts: int = 0) -> list[int]:
+        """Return, by group, the most blocks that giving slots to these positions takes."""
+        size = self._config.block_size
+        had = blocks_needed(start + self._preallocated, size) if start else 0
+        blocks = blocks_needed(end + self._preallocated, size) - had
+        states = self._rules.states_per_request + drafts
+        return [states if group.kind == "state" else blocks for group in self._config.groups]
 
     def _blocks(self, group: Group, span: Span) -> int:
         if group.kind == "state":
@@ -49,7 +66,7 @@ class Room:
         size = self._config.block_size
         total = 0
         first_uncounted = 0  # The sinks and the window may meet in one block.
-        for positions in positions_read(group, span.start, span.end):
+        for positions in positions_read(group, span.start, span.end + self._preallocated):
             first_block = max(positions.start // size, first_uncounted)
             first_uncounted = blocks_needed(positions.stop, size)
             total += first_uncounted - first_block

@@ -1,0 +1,111 @@
+"""At the end of a case, see whether each tier still gives the hits that a new instance gives."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import cycle
+
+from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.properties import facts
+from kvproof.harness.properties.check import CaseContext
+from kvproof.reference.vocabulary import Tier
+
+Doing = Callable[[Op], None]
+"""Is told of each part of a case's ending, as the op that it amounts to."""
+
+Serve = Callable[[PromptData, Doing], int | None]
+"""Runs one request alone to its end. It returns the hit, or None for a refusal."""
+
+_ROUNDS = 32  # Enough for a policy to adapt, and for random eviction not to miss in them all.
+_DEVICE_BLOCKS_MAX = 8
+_FILLERS_MAX = 12
+_PROBE_TOKENS: dict[Tier, int] = {"device": 78, "host": 79, "disk": 80}
+_FILLER_TOKENS = range(110, 256)
+
+
+def unsaid(op: Op) -> None:
+    """Stand for a `Doing` where the ops are not to be listed."""
+
+
+@dataclass(frozen=True)
+class _Probe:
+    tier: Tier
+    prompt: PromptData
+    fillers: tuple[int, ...] = ()  # The lengths of the prompts that push it down to its tier.
+    device_fillers: tuple[int, ...] = ()  # Of those that fill a new device, as a used one is.
+
+
+class Prober:
+    """Probes one used instance. It builds new ones only if that falls short, which is rare."""
+
+    def __init__(
+        self,
+        context: CaseContext,
+        priority: int,
+        used: Serve,
+        new: Callable[[], AbstractContextManager[Serve]],
+    ) -> None:
+        self._context = context
+        self._priority = priority  # The case's highest, so that no old block outranks a probe's.
+        self._used = used
+        self._new = new
+        self._filler_tokens = cycle(_FILLER_TOKENS)
+
+    def shortfalls(self, doing: Doing) -> Iterator[facts.Probed]:
+        """Yield a fact for each tier on which the first try was not a whole hit."""
+        for probe in self._probes():
+            self._used(probe.prompt, doing)
+            when_used = self._hit(probe, self._used, doing)
+            when_new = len(probe.prompt.tokens) - self._context.rules.hit_margin
+            rounds = 0
+            while when_used < when_new and rounds < _ROUNDS:
+                rounds += 1
+                when_new = min(when_new, self._hit_when_new(probe))
+                if when_used < when_new:
+                    when_used = max(when_used, self._hit(probe, self._used, unsaid))
+            if rounds:
+                yield facts.Probed(probe.tier, rounds, when_new, when_used)
+
+    def _hit_when_new(self, probe: _Probe) -> int:
+        with self._new() as serve:
+            self._fill(probe.device_fillers, serve, unsaid)
+            serve(probe.prompt, unsaid)
+            return self._hit(probe, serve, unsaid)
+
+    def _hit(self, probe: _Probe, serve: Serve, doing: Doing) -> int:
+        self._fill(probe.fillers, serve, doing)
+        return serve(probe.prompt, doing) or 0
+
+    def _fill(self, lengths: tuple[int, ...], serve: Serve, doing: Doing) -> None:
+        for length in lengths:
+            serve(PromptData((next(self._filler_tokens),) * length, priority=self._priority), doing)
+
+    def _probes(self) -> Iterator[_Probe]:
+        config = self._context.config
+        if config.block_size + self._context.rules.hit_margin > self._context.room.longest_prompt():
+            return
+        # Twice this, with blocks to spare, does not fill a new pool, so that its hit is owed there.
+        blocks = min(max(self._half_pool() - 2, 1), _DEVICE_BLOCKS_MAX)
+        yield _Probe("device", self._prompt("device", blocks))
+
+        # Fillers of just the blocks above a tier make the prompt's one block the last to arrive.
+        blocks_above = min(config.capacities)
+        device_fillers = self._fillers(blocks_above)
+        lower_tiers: dict[Tier, int] = {"host": config.host_blocks, "disk": config.disk_blocks}
+        for tier, capacity in lower_tiers.items():
+            fillers = self._fillers(blocks_above)
+            if capacity and len(fillers) <= _FILLERS_MAX:
+                yield _Probe(tier, self._prompt(tier, 1), fillers, device_fillers)
+            blocks_above += capacity
+
+    def _prompt(self, tier: Tier, blocks: int) -> PromptData:
+        length = blocks * self._context.config.block_size + self._context.rules.hit_margin
+        return PromptData((_PROBE_TOKENS[tier],) * length, priority=self._priority)
+
+    def _fillers(self, blocks: int) -> tuple[int, ...]:
+        most, size = self._half_pool(), self._context.config.block_size
+        return tuple(min(most, blocks - done) * size for done in range(0, blocks, most))
+
+    def _half_pool(self) -> int:
+        return max(self._context.room.longest_prompt() // self._context.config.block_size // 2, 1)
