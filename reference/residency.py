@@ -38,16 +38,19 @@ class MustReside:
 
     def __init__(self, config: Config, rules: Rules, limits: Limits) -> None:
         kinds = {group.kind for group in config.groups}
-        drops_windows = "window" in kinds and not rules.keeps_windows
-        drops_states = "state" in kinds and not rules.keeps_states
-        self._owes_nothing = rules.evicts_early or drops_windows or drops_states
+        self._rules = rules
+        self._has_windows = "window" in kinds
         self._has_states = "state" in kinds
         self._groups = config.groups
         self._size = config.block_size
         self._hit_margin = rules.hit_margin
         self._room = Room(config, rules, limits)
         self._taken = [0] * len(config.groups)
+        self._prompt_lengths: dict[str, int] = {}
         self._snapshots: set[int] = set()  # Published prefixes whose state was kept.
+        # Each says whether a step ended just there, since a model has a state only then.
+        self._prompt_checkpoints: dict[int, bool] = {}
+        self._request_checkpoints: dict[int, bool] = {}
         self.boundaries: set[int] = set()  # Published prefixes that end with a block.
         self.survivors = Survivors(config, rules, limits)
 
@@ -58,19 +61,19 @@ class MustReside:
 
     def least_hit(self, keys: Sequence[int]) -> int:
         """Return how many tokens a new request must reuse: up to its deepest sure boundary."""
-        if self._owes_nothing:
+        if self._rules.evicts_early:
             return 0
         ends = self._block_ends(keys, 0, len(keys) - self._hit_margin)
         if self.may_have_evicted:
             return self._deepest_surviving(ends) * self._size
-        kept = self._snapshots if self._has_states else self.boundaries
         for blocks in range(len(ends), 0, -1):
-            if ends[blocks - 1] in kept:
+            if self._was_kept(ends[blocks - 1]):
                 return blocks * self._size
         return 0
 
     def admit(self, request: str, keys: Sequence[int], hit: int, *, priority: int = 0) -> None:
         """Start a request. It may take slots for all its keys at once, whatever its budget."""
+        self._prompt_lengths[request] = len(keys)
         first_new = hit - hit % self._size
         whole = self._room.taken(0, len(keys))
         reused = blocks_needed(first_new, self._size)
@@ -79,10 +82,16 @@ class MustReside:
         self.survivors.take(request, whole, priority=priority)
         self.reuse(request, keys, hit)
 
+    def submit(self, request: str, prompt_length: int, length_max: int) -> None:
+        """Queue a request with a scheduler, which may take all its slots at any time from now."""
+        self._prompt_lengths[request] = prompt_length
+        self.grow(request, 0, length_max)
+
     def reuse(self, request: str, keys: Sequence[int], hit: int) -> None:
         """Note what a request found, when it was looked up with these keys."""
         if hit % self._size:  # The block that it copies from is used too.
             self.survivors.take(None, [1] * len(self._groups))
+        self._pass_through(self._block_ends(keys, 0, len(keys)))
         looked_up = (len(keys) - self._hit_margin) // self._size
         self.survivors.reuse(request, self._block_ends(keys, 0, hit), looked_up)
 
@@ -98,11 +107,44 @@ class MustReside:
         self.survivors.take(None, self._room.taken(0, length))
 
     def publish(self, request: str, keys: Sequence[int], start: int, end: int) -> None:
-        """Make the blocks that end among these positions reusable, with the last one's state."""
-        if ends := self._block_ends(keys, start, end):
-            self.boundaries.update(ends)
+        """Make the blocks that end among these positions reusable."""
+        ends = self._block_ends(keys, start, end)
+        if not ends:
+            return
+        self.boundaries.update(ends)
+        self._pass_through(ends)
+        self.survivors.publish(request, ends, start // self._size)
+        if self._rules.keeps_states:
             self._snapshots.add(ends[-1])
-            self.survivors.publish(request, ends, start // self._size)
+        if "prompt" in self._rules.keeps_checkpoints:
+            longest_hit = self._prompt_lengths.get(request, 0) - self._hit_margin
+            boundary = longest_hit - longest_hit % self._size
+            if start < boundary <= end:
+                self._prompt_checkpoints[keys[boundary - 1]] = boundary == end
+
+    def release(self, request: str, keys: Sequence[int], computed: int) -> None:
+        """End a request that has committed this many positions."""
+        prompt_length = self._prompt_lengths.pop(request, None)
+        has_finished = prompt_length is not None and computed >= max(prompt_length, self._size)
+        if has_finished and "request" in self._rules.keeps_checkpoints:
+            boundary = computed - computed % self._size
+            self._request_checkpoints[keys[boundary - 1]] = boundary == computed
+        self.survivors.release(request)
+
+    def _pass_through(self, ends: Sequence[int]) -> None:
+        """A conversation's next turn may take the place of the checkpoint of its last."""
+        if self._request_checkpoints:
+            for key in ends:
+                self._request_checkpoints.pop(key, None)
+
+    def _was_kept(self, key: int) -> bool:
+        """Say whether every group published what a request needs to go on after this block."""
+        of_prompts, of_requests = self._prompt_checkpoints, self._request_checkpoints
+        keeps_window = self._rules.keeps_windows or key in of_prompts or key in of_requests
+        keeps_state = key in self._snapshots or of_prompts.get(key) or of_requests.get(key)
+        lacks_window = self._has_windows and not keeps_window
+        lacks_state = self._has_states and not keeps_state
+        return key in self.boundaries and not lacks_window and not lacks_state
 
     def _block_ends(self, keys: Sequence[int], start: int, end: int) -> Sequence[int]:
         """Return the key of each block whose last position is from `start` up to `end`."""
@@ -115,6 +157,8 @@ class MustReside:
         for blocks, key in enumerate(ends, 1):
             if not survivors.has("full", key):  # Any group may hang on a tree of all the blocks.
                 break
+            if not self._was_kept(key):
+                continue
             has_state = not self._has_states or survivors.has("state", key)
             if has_state and all(survivors.has("window", ends[at]) for at in self._windows(blocks)):
                 deepest = blocks

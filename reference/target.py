@@ -46,6 +46,8 @@ class Rules:
     evicts_early: bool = False  # It may evict while empty blocks remain, so it owes no hit.
     keeps_windows: bool = False  # Blocks that slid out of a window stay reusable.
     keeps_states: bool = False  # The last block boundary of each step keeps its state.
+    # Short of those two: where it keeps a window, and a state if a step ended just there.
+    keeps_checkpoints: tuple[Literal["prompt", "request"], ...] = ()
     frees_windows_at: Literal["commit", "next step", "release"] = "commit"
     shared_pool: bool = False  # All groups draw on one pool, with one range of slots.
     keeps_slots: bool = False  # A scheduler never moves the slots of a request that is running.

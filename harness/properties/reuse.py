@@ -104,7 +104,8 @@ class Reuses(Check):
     def _released(self, fact: facts.Released) -> None:
         if self.context.rules.publishes_at == "release" and not fact.is_abandoned:
             self._publish(fact, 0)
-        self._spec.survivors.release(fact.reader.name)
+        computed = 0 if fact.is_abandoned else fact.reader.end
+        self._spec.release(fact.reader.name, fact.reader.prefixes, computed)
 
     @hears(facts.Faulted, facts.Damaged)
     def _failed(self, fact: facts.Faulted | facts.Damaged) -> None:

@@ -51,7 +51,7 @@ class SchedulerReuses(Check):
             other.is_alone = False
         self._jobs[fact.request] = _Job(fact.script, prompt, length_max, owed, is_alone)
         self._idle_steps = 0
-        self._spec.grow(fact.request, 0, length_max)
+        self._spec.submit(fact.request, len(prompt), length_max)
         if fact.priority:
             self._spec.survivors.take(None, [0], priority=fact.priority)
 
@@ -110,12 +110,13 @@ class SchedulerReuses(Check):
         prefixes, end = job.computed
         if isinstance(fact, facts.Aborted):
             self._spec.survivors.unpin(fact.request)
+            end = 0
         elif not self._is_declared:
             self._last_ended = prefixes[: min(end, len(job.prompt))]
             self._spec.publish(fact.request, prefixes, 0, len(self._last_ended))
         elif self.context.rules.publishes_at == "release":
             self._spec.publish(fact.request, prefixes, 0, end)
-        self._spec.survivors.release(fact.request)
+        self._spec.release(fact.request, prefixes, end)
 
     @hears(facts.Loaded)
     def _loaded(self, fact: facts.Loaded) -> None:

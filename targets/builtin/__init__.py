@@ -1,6 +1,7 @@
 """kvproof's own cache, with fingerprints going through its torch pools."""
 
 import os
+import sys
 from collections.abc import Mapping
 from functools import partial
 from importlib.util import find_spec
@@ -40,6 +41,12 @@ RULES = Rules(
     copies_inputs=True,
     keeps_windows=True,
     keeps_states=True,
+    live_requests_max=sys.maxsize,
+    context_length=sys.maxsize,
+    preallocates=0,
+    evicts_lru=True,
+    eviction_surplus=0,
+    offloads=True,
 )
 
 

@@ -41,6 +41,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         state_block_sizes=(1,),  # Larger pages need the extra buffer, which a kernel fills.
         live_requests_max=request_rows,
         publishes_at="release",
+        keeps_checkpoints=("request",),
         frees_windows_at="release",
         headroom_blocks=2,
         extra_blocks=1,  # The padding page.

@@ -42,6 +42,11 @@ def options_of(config: Config, drawn: Options) -> dict[str, Any]:
     return options
 
 
+def requests_max(options: Mapping[str, Any]) -> int:
+    """vLLM accepts no more running requests than a step has tokens."""
+    return int(min(options["running_max"], options["token_budget"]))
+
+
 def engine_config(config: Config, options: Mapping[str, Any], cache_config: Any) -> tuple[Any, int]:
     """Return the `VllmConfig`, and the longest sequence that vLLM would let this pool serve."""
     _model_config().max_model_len = MODEL_LEN_MAX
@@ -86,7 +91,7 @@ def _validated(option_items: tuple[tuple[str, Any], ...]) -> Any:
         scheduler_config=configs.SchedulerConfig(
             max_model_len=MODEL_LEN_MAX,
             is_encoder_decoder=False,
-            max_num_seqs=min(options["running_max"], options["token_budget"]),
+            max_num_seqs=requests_max(options),
             max_num_batched_tokens=options["token_budget"],
             long_prefill_token_threshold=options["long_prefill"],
             scheduler_reserve_full_isl=options["reserve_whole_prompt"],

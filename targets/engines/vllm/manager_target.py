@@ -1,5 +1,6 @@
 """vLLM's KVCacheManager."""
 
+import sys
 from collections.abc import Mapping
 from functools import partial
 
@@ -27,8 +28,11 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         options=installed.release.contracts["cache"],
         clears_while_busy=True,
         aligns_state_chunks=True,
+        keeps_checkpoints=("prompt",),
         frees_windows_at="next step",
         shared_pool=True,
         extra_blocks=1,  # The null block.
+        live_requests_max=sys.maxsize,
+        eviction_surplus=0,
     )
     return Target(cache=cache, rules=rules, versions={"vLLM": installed.version})

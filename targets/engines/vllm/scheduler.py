@@ -135,6 +135,8 @@ class VllmScheduler:
 
     def _work(self, output: Any) -> list[Work]:
         """Bring the rows up to date as the model runner does, and list each request's part."""
+        for name in output.finished_req_ids:
+            self._rows.pop(name, None)
         work = []
         cached = output.scheduled_cached_reqs
         for name, added, start in zip(

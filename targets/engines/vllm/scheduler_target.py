@@ -18,6 +18,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
             raise UsageError(
                 f"vllm-scheduler does not run on vLLM {installed.version}. {ENGINE.advice()}"
             )
+        from kvproof.targets.engines.vllm import limits
         from kvproof.targets.engines.vllm.scheduler import VllmScheduler
 
         drawn = installed.release.contracts["scheduler"]
@@ -43,5 +44,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         shared_pool=True,
         extra_blocks=1,  # The null block.
         keeps_slots=True,
+        keeps_checkpoints=("prompt",),
+        frees_windows_at="next step",
+        token_budget=partial(limits.token_budget, drawn),
+        live_requests_max=partial(limits.running_max, drawn),
+        preallocates=partial(limits.lookahead, drawn),
     )
     return Target(scheduler=scheduler, rules=rules, versions={"vLLM": installed.version})
