@@ -12,15 +12,31 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 
+NEED_A_LONG_LIFE = ("buffer-grows", "jobs-kept")
 
-@pytest.mark.parametrize("name", BUGS)
-def test_found_and_shrunk_until_no_op_can_go(name, search):
+
+def steps_to(breach, case):
+    return len(case.ops) + len(breach.ending)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.long) if name in NEED_A_LONG_LIFE else name
+        for name in BUGS
+    ],
+)
+def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
     (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     target, case = load_target(f"planted:{name}"), finding.case
+    assert finding.breach.property in BUGS[name].properties
     for index in range(len(case.ops)):
         shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
-        assert run_guarded(target, shorter, patience=60, fuel=fuel_for(shorter)).breach is None
+        breach = run_guarded(target, shorter, patience=60, fuel=fuel_for(shorter)).breach
+        assert breach is None or steps_to(breach, shorter) > steps_to(finding.breach, case)
     assert run_guarded(load_target("plain"), case, patience=60).breach is None
+    stored = read_case(regression(name))
+    assert steps_to(finding.breach, case) <= 2 * steps_to(stored.finding, stored) + 2
 
 
 @pytest.mark.parametrize(

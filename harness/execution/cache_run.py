@@ -12,7 +12,7 @@ from kvproof.harness.execution.batching import Batcher, Request
 from kvproof.harness.execution.faults import damage
 from kvproof.harness.execution.growth import GrowthMeter
 from kvproof.harness.execution.inspection import Inspector
-from kvproof.harness.execution.probes import Doing, Prober, Serve, unsaid
+from kvproof.harness.execution.probes import Doing, Prober, Server, unsaid
 from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.execution.tree_run import sorted_branches
 from kvproof.harness.isolation.guard import Guard
@@ -305,15 +305,18 @@ class CacheRun(Run):
         return has_evicted or self.reached["clears"] > 0
 
     def _probe(self, doing: Doing) -> None:
-        prober = Prober(self.context, self._highest_priority(), self._serve_alone, self._new_server)
+        prober = Prober(self.context, self._highest_priority(), self._as_server(), self._new_server)
         for fact in prober.shortfalls(doing):
             self._tell(fact)
         self._inspector.look("release")
 
+    def _as_server(self) -> Server:
+        return Server(self._serve_alone, self._blocks_read_from)
+
     @contextmanager
-    def _new_server(self) -> Iterator[Serve]:
+    def _new_server(self) -> Iterator[Server]:
         other = self._another(self.config)
-        yield other._serve_alone
+        yield other._as_server()
         if "shutdown" in other.door.has:
             other.door.order("shutdown")
 

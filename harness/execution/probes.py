@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
+from typing import NamedTuple
 
 from kvproof.harness.cases.ops import Op
 from kvproof.harness.cases.prompts import PromptData
@@ -13,9 +14,6 @@ from kvproof.reference.vocabulary import Tier
 
 Doing = Callable[[Op], None]
 """Is told of each part of a case's ending, as the op that it amounts to."""
-
-Serve = Callable[[PromptData, Doing], int | None]
-"""Runs one request alone to its end. It returns the hit, or None for a refusal."""
 
 _ROUNDS = 32  # Enough for a policy to adapt, and for random eviction not to miss in them all.
 _DEVICE_BLOCKS_MAX = 8
@@ -28,12 +26,21 @@ def unsaid(op: Op) -> None:
     """Stand for a `Doing` where the ops are not to be listed."""
 
 
+class Server(NamedTuple):
+    """An idle instance."""
+
+    serve: Callable[[PromptData, Doing], int | None]
+    """Runs one request alone to its end. It returns the hit, or None for a refusal."""
+
+    blocks_read_from: Callable[[Tier], int]
+    """Says how many have come up from a lower tier so far."""
+
+
 @dataclass(frozen=True)
 class _Probe:
     tier: Tier
     prompt: PromptData
-    fillers: tuple[int, ...] = ()  # The lengths of the prompts that push it down to its tier.
-    device_fillers: tuple[int, ...] = ()  # Of those that fill a new device, as a used one is.
+    distance: int = 0  # Under LRU order, so many other blocks push it down to its tier.
 
 
 class Prober:
@@ -43,8 +50,8 @@ class Prober:
         self,
         context: CaseContext,
         priority: int,
-        used: Serve,
-        new: Callable[[], AbstractContextManager[Serve]],
+        used: Server,
+        new: Callable[[], AbstractContextManager[Server]],
     ) -> None:
         self._context = context
         self._priority = priority  # The case's highest, so that no old block outranks a probe's.
@@ -55,7 +62,7 @@ class Prober:
     def shortfalls(self, doing: Doing) -> Iterator[facts.Probed]:
         """Yield a fact for each tier on which the first try was not a whole hit."""
         for probe in self._probes():
-            self._used(probe.prompt, doing)
+            self._used.serve(probe.prompt, doing)
             when_used = self._hit(probe, self._used, doing)
             when_new = len(probe.prompt.tokens) - self._context.rules.hit_margin
             rounds = 0
@@ -63,23 +70,41 @@ class Prober:
                 rounds += 1
                 when_new = min(when_new, self._hit_when_new(probe))
                 if when_used < when_new:
-                    when_used = max(when_used, self._hit(probe, self._used, unsaid))
+                    when_used = max(when_used, self._hit_when_used(probe, rounds))
             if rounds:
                 yield facts.Probed(probe.tier, rounds, when_new, when_used)
 
     def _hit_when_new(self, probe: _Probe) -> int:
-        with self._new() as serve:
-            self._fill(probe.device_fillers, serve, unsaid)
-            serve(probe.prompt, unsaid)
-            return self._hit(probe, serve, unsaid)
+        with self._new() as server:
+            if probe.distance:  # A used device is full.
+                self._fill(min(self._context.config.capacities), server, unsaid)
+            server.serve(probe.prompt, unsaid)
+            return self._hit_from_its_tier(probe, server)
 
-    def _hit(self, probe: _Probe, serve: Serve, doing: Doing) -> int:
-        self._fill(probe.fillers, serve, doing)
-        return serve(probe.prompt, doing) or 0
+    def _hit_when_used(self, probe: _Probe, round_number: int) -> int:
+        """Another policy than LRU may need more blocks to move a prompt down, or fewer."""
+        if round_number % 2 or not probe.distance:
+            return self._hit(probe, self._used, unsaid)
+        distance = max(2 * probe.distance * round_number // _ROUNDS, 1)
+        return self._hit_from_its_tier(replace(probe, distance=distance), self._used)
 
-    def _fill(self, lengths: tuple[int, ...], serve: Serve, doing: Doing) -> None:
-        for length in lengths:
-            serve(PromptData((next(self._filler_tokens),) * length, priority=self._priority), doing)
+    def _hit_from_its_tier(self, probe: _Probe, server: Server) -> int:
+        """Return 0 for a hit on blocks that stayed above, since that says nothing of the tier."""
+        if probe.tier == "device":
+            return self._hit(probe, server, unsaid)
+        before = server.blocks_read_from(probe.tier)
+        hit = self._hit(probe, server, unsaid)
+        return hit if server.blocks_read_from(probe.tier) > before else 0
+
+    def _hit(self, probe: _Probe, server: Server, doing: Doing) -> int:
+        self._fill(probe.distance, server, doing)
+        return server.serve(probe.prompt, doing) or 0
+
+    def _fill(self, blocks: int, server: Server, doing: Doing) -> None:
+        most, size = self._half_pool(), self._context.config.block_size
+        for done in range(0, blocks, most):
+            tokens = (next(self._filler_tokens),) * (min(most, blocks - done) * size)
+            server.serve(PromptData(tokens, priority=self._priority), doing)
 
     def _probes(self) -> Iterator[_Probe]:
         config = self._context.config
@@ -91,21 +116,15 @@ class Prober:
 
         # Fillers of just the blocks above a tier make the prompt's one block the last to arrive.
         blocks_above = min(config.capacities)
-        device_fillers = self._fillers(blocks_above)
         lower_tiers: dict[Tier, int] = {"host": config.host_blocks, "disk": config.disk_blocks}
         for tier, capacity in lower_tiers.items():
-            fillers = self._fillers(blocks_above)
-            if capacity and len(fillers) <= _FILLERS_MAX:
-                yield _Probe(tier, self._prompt(tier, 1), fillers, device_fillers)
+            if capacity and blocks_above <= _FILLERS_MAX * self._half_pool():
+                yield _Probe(tier, self._prompt(tier, 1), blocks_above)
             blocks_above += capacity
 
     def _prompt(self, tier: Tier, blocks: int) -> PromptData:
         length = blocks * self._context.config.block_size + self._context.rules.hit_margin
         return PromptData((_PROBE_TOKENS[tier],) * length, priority=self._priority)
-
-    def _fillers(self, blocks: int) -> tuple[int, ...]:
-        most, size = self._half_pool(), self._context.config.block_size
-        return tuple(min(most, blocks - done) * size for done in range(0, blocks, most))
 
     def _half_pool(self) -> int:
         return max(self._context.room.longest_prompt() // self._context.config.block_size // 2, 1)

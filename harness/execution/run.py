@@ -14,7 +14,7 @@ from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import Config, Tier
 
 R = TypeVar("R", bound="Run")
 
@@ -112,6 +112,11 @@ class Run(ABC):
     def _another(self: R, config: Config) -> R:
         """Return a run on a new instance, to compare this one with."""
         return type(self)(self._factory, self.rules, config, self._guard)
+
+    def _blocks_read_from(self, tier: Tier) -> int:
+        """A target that makes its own copies counts them among its statistics."""
+        name = f"{tier}_hit_blocks"
+        return self.reached[name] + self.door.statistics().get(name, 0)
 
     def _highest_priority(self) -> int:
         return max((prompt.priority for prompt in self.history), default=0)

@@ -13,7 +13,7 @@ from kvproof.harness.cases.ops import Kind, Op, name_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.engine_loop import EngineLoop, Job
 from kvproof.harness.execution.growth import GrowthMeter
-from kvproof.harness.execution.probes import Doing, Prober, Serve, unsaid
+from kvproof.harness.execution.probes import Doing, Prober, Server, unsaid
 from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
@@ -183,13 +183,16 @@ class SchedulerRun(Run):
             self._serve_alone(self._loop.last_ended.prompt, doing)
         if is_long_lived or "counters" not in self.door.has:
             self._fill_the_pool(doing)
-        prober = Prober(self.context, self._highest_priority(), self._serve_alone, self._new_server)
+        prober = Prober(self.context, self._highest_priority(), self._as_server(), self._new_server)
         for fact in prober.shortfalls(doing):
             self._tell(fact)
         self._look("the last request ended", is_idle=True)
 
-    def _new_server(self) -> AbstractContextManager[Serve]:
-        return nullcontext(self._another(self.config)._serve_alone)
+    def _as_server(self) -> Server:
+        return Server(self._serve_alone, self._blocks_read_from)
+
+    def _new_server(self) -> AbstractContextManager[Server]:
+        return nullcontext(self._another(self.config)._as_server())
 
     def _fill_the_pool(self, doing: Doing) -> None:
         """Serve about the longest request that it takes, which a lost block would stall."""

@@ -52,18 +52,19 @@ class CaseFile(Struct, frozen=True, kw_only=True):
 
     def text(self) -> str:
         """Return the JSON with one op to a line, so that a case reads well in a review."""
-        members = [
-            f'"{key}": {_member_text(key, value)}'
-            for key, value in msgspec.to_builtins(self).items()
-        ]
-        return "{\n" + _listed(members) + "\n}\n"
+        return _object_text(msgspec.to_builtins(self)) + "\n"
+
+
+def _object_text(value: dict[str, Any]) -> str:
+    members = [f'"{key}": {_member_text(key, member)}' for key, member in value.items()]
+    return "{\n" + _listed(members) + "\n}"
 
 
 def _member_text(key: str, value: Any) -> str:
-    if key == "ops" and value:
-        return "[\n" + _listed([json.dumps(op) for op in value]) + "\n]"
-    if key == "finding":
-        return json.dumps(value, indent=2)
+    if key in ("ops", "ending", "stack") and value:
+        return "[\n" + _listed([json.dumps(item) for item in value]) + "\n]"
+    if key == "finding" and value:
+        return _object_text(value)
     return json.dumps(value)
 
 

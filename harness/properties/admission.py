@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from kvproof.harness.cases.configs import describe_groups
 from kvproof.harness.cases.violation import Violation
+from kvproof.harness.cases.wording import counted
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.room import Span
@@ -132,7 +133,8 @@ class SchedulerAdmits(Check):
         # Media have a budget of their own, and a queue may have a length.
         if not fact.is_plain or not _has_a_place(self.context, live):
             return
-        what = f"submit refuses {fact.request}, of {lengths[0]} tokens and {lengths[1]} to generate"
+        prompt = counted(lengths[0], "token")
+        what = f"submit refuses {fact.request}, of {prompt} and {lengths[1]} to generate"
         if self._must_fit(sum(lengths)):
             message = f"{what}, although the pool and the declared context length can hold it"
             raise Violation(self.name, "submit refuses a request that fits", message)

@@ -2,6 +2,7 @@
 
 from kvproof.harness.cases.configs import describe_groups
 from kvproof.harness.cases.violation import Violation
+from kvproof.harness.cases.wording import counted
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.reference.residency import MustReside
@@ -141,7 +142,7 @@ class KeepsReusing(Check):
             return
         where = "" if fact.tier == "device" else f" once it has been pushed to the {fact.tier} tier"
         message = (
-            f"a prompt that comes again{where} reuses {fact.when_new} tokens on a new instance,"
-            f" but at most {fact.when_used} on this one, in {fact.rounds} tries"
+            f"a prompt that comes again{where} reuses {counted(fact.when_new, 'token')} on a new"
+            f" instance, but at most {fact.when_used} on this one, in {fact.rounds} tries"
         )
         raise Violation(self.name, f"the {fact.tier} tier stops reusing", message)

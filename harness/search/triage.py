@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from kvproof.harness.cases.case import Case, Outcome
@@ -18,6 +18,7 @@ from kvproof.harness.search.suspects import Lead
 from kvproof.reference.target import Target
 
 _SHRINKING_SECONDS_MAX = 30
+_STEPS_OF_A_LONG_ENDING = 5
 _SECONDS_TO_RECOGNISE_A_HANG = 0.3  # It only guides shrinking. The result gets the full patience.
 
 
@@ -43,6 +44,7 @@ class Triage:
     profile: Profile | None  # None if the target died before it could say.
     patience: float
     is_known: Callable[[Outcome], object] = lambda outcome: False
+    may_be_known: Callable[[Outcome], object] = lambda outcome: False  # Whatever its cause.
     may_fork: bool = True  # If not, a target that stalls or crashes takes this process with it.
 
     def of(self, suspect: Outcome) -> Evidence:
@@ -133,19 +135,32 @@ class Triage:
         while symptom:  # Each new symptom has fewer ops or fewer circumstances than the last.
             best = symptom
             yield best
-            attempt = self._attempt(symptom, run_in_time, self._is_same_property)
+            attempt = self._attempt(symptom, run_in_time, self._is_alike)
             for best in shrink(symptom, attempt):
                 yield best
             plainer = filter(None, map(attempt, plainer_cases(best.case)))
             symptom = self._nearer_symptom(best, run_in_time) or next(plainer, None)
+        if shorter := self._without_long_ending(best, run_in_time):
+            yield shorter
         if time.monotonic() > deadline:
             yield Remark.OUT_OF_TIME
+
+    def _without_long_ending(self, best: Outcome, run: Run) -> Outcome | None:
+        """The probes that end a case cannot shrink, until they are ops of the case itself."""
+        assert best.breach is not None
+        steps = (*best.case.ops, *best.breach.ending)
+        if len(best.breach.ending) < _STEPS_OF_A_LONG_ENDING:
+            return None
+        attempt = self._attempt(best, run, _is_same_lead_in_an_op)
+        spelled_out = attempt(replace(best.case, ops=steps))
+        shorter = smallest(spelled_out, attempt) if spelled_out else None
+        return shorter if shorter and len(shorter.case.ops) < len(steps) else None
 
     def _nearer_symptom(self, best: Outcome, run: Run) -> Outcome | None:
         """If one op less breaks another property, that symptom is nearer the cause."""
         for shorter in without_one_op(best.case):
             outcome = run(shorter)
-            if self._is_new(outcome) and not outcome.is_hang:
+            if self._is_new(outcome) and not outcome.is_hang and self._may_replace(outcome, best):
                 return outcome
         return None
 
@@ -187,6 +202,16 @@ class Triage:
     def _is_same_property(self, outcome: Outcome, original: Outcome) -> bool:
         return self._is_new(outcome) and Lead.of(outcome).property == Lead.of(original).property
 
+    def _is_alike(self, outcome: Outcome, original: Outcome) -> bool:
+        return self._is_same_property(outcome, original) and self._may_replace(outcome, original)
+
+    def _may_replace(self, outcome: Outcome, original: Outcome) -> bool:
+        """Another symptom may be another bug: surely so in another place, or if it is listed."""
+        if _is_same_lead(outcome, original):
+            return True
+        are_both_crashes = Lead.of(outcome).property == Lead.of(original).property == "no-crash"
+        return not are_both_crashes and not self.may_be_known(outcome)
+
     def _is_new(self, outcome: Outcome) -> bool:
         """A new bug must not shrink into a known one, or the baseline would hide it."""
         return outcome.breach is not None and not self.is_known(outcome)
@@ -194,6 +219,11 @@ class Triage:
 
 def _is_same_lead(outcome: Outcome, original: Outcome) -> bool:
     return Lead.of(outcome) == Lead.of(original)
+
+
+def _is_same_lead_in_an_op(outcome: Outcome, original: Outcome) -> bool:
+    is_in_an_op = outcome.breach is not None and outcome.breach.op_index is not None
+    return is_in_an_op and _is_same_lead(outcome, original)
 
 
 def _guard(patience: float, journal: Journal | None) -> Guard:

@@ -53,10 +53,10 @@ class CheckJob:
         observer: Observer,
     ) -> None:
         self._target = target
-        self._name = subject.name
         self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
         self._baseline = baseline.for_versions(target.versions)
         self._known = partial(self._baseline.without_causes().known, subject.name)
+        self._may_be_known = partial(self._baseline.of_any_cause().known, subject.name)
         self._observer = observer
         self._result = Result(subject.name, search.seed)
         self._ledger = Ledger(target, subject, self._baseline, self._result, out, observer)
@@ -100,8 +100,9 @@ class CheckJob:
         share = self._search
         if share.ops:
             share = replace(share, ops=(share.ops + share.jobs - 1) // share.jobs)
-        may_be_known = partial(self._baseline.of_any_cause().known, self._name)
-        return Searcher(self._target, share, job, known=self._known, may_be_known=may_be_known)
+        return Searcher(
+            self._target, share, job, known=self._known, may_be_known=self._may_be_known
+        )
 
     def _start(self, searcher: Searcher | None) -> None:
         if searcher:
@@ -167,7 +168,9 @@ class CheckJob:
 
     def _triage(self) -> Triage:
         patience = self._search.patience
-        return Triage(self._target, self._profile, patience, self._known, self._may_fork)
+        return Triage(
+            self._target, self._profile, patience, self._known, self._may_be_known, self._may_fork
+        )
 
     def _successor(self, worker: _Worker) -> Searcher | None:
         """Return a searcher to spend what is left of this one's budget, if any is."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from kvproof.reference.target import Rules, Target
 from kvproof.reference.vocabulary import Scope
 from kvproof.targets.plain.cache import PlainCache
-from kvproof.targets.plain.scheduler import PlainScheduler
+from kvproof.targets.plain.scheduler import PlainScheduler, token_budget
 from kvproof.targets.plain.tree import PlainTree
 
 RULES = Rules(
@@ -24,6 +24,7 @@ RULES = Rules(
     keeps_windows=True,
     keeps_states=True,
     shared_pool=True,
+    token_budget=token_budget,
     live_requests_max=sys.maxsize,
     context_length=sys.maxsize,
     preallocates=0,

@@ -6,16 +6,28 @@ from kvproof.reference.target import Target
 from kvproof.targets.plain import RULES
 
 # Importing a module is what enters its bugs in the catalogue.
-from kvproof.targets.planted import events, groups, keys, lifecycle, scheduling, tiers, trees
+from kvproof.targets.planted import (
+    events,
+    eviction,
+    groups,
+    keys,
+    lifecycle,
+    limits,
+    scheduling,
+    tiers,
+    trees,
+)
 from kvproof.targets.planted.catalogue import BUGS
 
 __all__ = [
     "BUGS",
     "VARIANTS",
     "events",
+    "eviction",
     "groups",
     "keys",
     "lifecycle",
+    "limits",
     "load",
     "missing",
     "scheduling",

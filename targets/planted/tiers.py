@@ -1,6 +1,6 @@
 """Flaws in the host tier."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from kvproof.reference.vocabulary import Counters, Scope, Symbols
 from kvproof.targets.plain.cache import PlainCache
@@ -51,3 +51,21 @@ class TierCounter(PlainCache):
         super().offload(victim)
         if self.host.capacity:
             self.host.free.insert(0, victim.number)
+
+
+@breaks("reuses")
+class TierShrinks(PlainCache):
+    """A block that leaves the lower tier is never used again."""
+
+    class Host(HostTier):
+        def store(self, key: Hashable, spared: Collection[Hashable]) -> int | None:
+            if not self.free and self.stored and not spared:
+                del self.stored[next(iter(self.stored))]
+                return None
+            return super().store(key, spared)
+
+    host_type = Host
+
+    def counters(self) -> dict[str, Counters]:
+        """As with an external store, nothing shows what the host tier holds."""
+        return {"device": self.pool.counters()}

@@ -78,11 +78,7 @@ def test_new_never_overwrites(cli, tmp_path):
         ("self.unread.append(block)", "pass", "no-leak"),
         ("[block * self.size + i", "[(block + 1) * self.size + i", "right-kv"),
         ("self.unread.append(block)", "self.unread.insert(0, block)", "reuses"),
-        (
-            "        self.cache.blocks.clear()\n        self.cache.keys.clear()\n",
-            "",
-            "matches-spec",
-        ),
+        ("        self.cache.blocks.clear()\n        self.cache.keys.clear()\n", "", "right-kv"),
     ],
 )
 def test_a_bug_in_the_cache_exits_1(edited, old, new, property):

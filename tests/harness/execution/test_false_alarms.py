@@ -65,7 +65,7 @@ def test_a_scheduler_may_move_the_slots_of_a_request_that_is_not_in_the_step():
             return []
 
     def breach_with(rules):
-        ops = (Submit("A", PromptData((1,))), Submit("B", PromptData((2,))), Schedule(3))
+        ops = (Submit("A", PromptData((1,)), (1, 1, 1)), Submit("B", PromptData((2,))), Schedule(3))
         return breach_of(Target(scheduler=Compacting, rules=rules), "scheduler", 4, ops)
 
     assert breach_with(Rules()) is None

@@ -25,6 +25,35 @@ class LeavesThePool(PlainScheduler):
         return replace(work, slots=[[slot + 10**6 for slot in row] for row in work.slots])
 
 
+class FailsItsAudit(PlainScheduler):
+    def audit(self):
+        return ["block 7 is lost"]
+
+
+class AnnouncesNothing(PlainScheduler):
+    def take_events(self):
+        super().take_events()
+        return []
+
+
+class RefusesMost(PlainScheduler):
+    def fits(self, length):
+        return super().fits(8 * length)
+
+
+class Forwarding:
+    def __init__(self, config):
+        self.inner = SpecCache(config)
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+class ForwardsABadFork(Forwarding):
+    def __getattr__(self, name):
+        return (lambda request, child: 1 / 0) if name == "fork" else super().__getattr__(name)
+
+
 class PanicError(BaseException):
     """As a Rust extension raises."""
 
@@ -39,6 +68,12 @@ class Panics(SpecCache):
     [
         (Target(scheduler=DropsThePreempted, rules=RULES), ("progress", "a request is dropped")),
         (Target(scheduler=LeavesThePool, rules=RULES), ("right-kv", "slot outside the pool")),
+        (Target(scheduler=FailsItsAudit, rules=RULES), ("no-leak", "audit")),
+        (
+            Target(scheduler=AnnouncesNothing, rules=RULES),
+            ("events", "leaves out a block that the cache holds"),
+        ),
+        (Target(cache=ForwardsABadFork), ("no-crash", "ZeroDivisionError in <lambda>")),
         (Target(cache=Panics), ("no-crash", "PanicError in extend")),
     ],
 )
@@ -48,5 +83,15 @@ def test_it_is_found(search, target, kind):
 
 
 def test_a_run_too_short_for_the_scale_cases_says_so(search):
-    assert "9 scale cases (the search ended first)" in search("spec", ops=500).skipped
-    assert "scale" not in "".join(search("spec", ops=10_000).skipped)
+    assert search("spec", ops=500).skipped[-1].endswith("scale cases (the search ended first)")
+    assert "scale" not in "".join(search("spec", only="scale cases", contract="tree").skipped)
+
+
+def test_refusals_that_no_rule_explains_are_no_pass(search):
+    result = search(Target(scheduler=RefusesMost), ops=2000)
+    assert result.verdict == "inconclusive"
+    assert "declare Rules(context_length=...)" in result.doubts[-1]
+
+
+def test_an_adapter_that_forwards_its_calls_passes(search):
+    assert search(Target(cache=Forwarding), ops=2000).verdict == "pass"

@@ -7,7 +7,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
-from kvproof.harness.properties.requests import Reader
+from kvproof.harness.properties.requests import Reader, Script
 
 
 class History:
@@ -29,6 +29,18 @@ class History:
         """Return the facts of a request that is admitted and has its first step."""
         step = facts.Launched([reader]), facts.Finished(reader), facts.Committed(reader)
         return (facts.Admitted(reader), *step)
+
+    def submitted(self, name, tokens, output=(9,), **fields):
+        prefixes = self.reader(name, tokens).prefixes
+        script = Script(len(tokens), (*tokens, *output))
+        return facts.Submitted(name, script, max_tokens=len(output), prefixes=prefixes, **fields)
+
+    def run_to_its_end(self, name, tokens, hit=0):
+        """Return the facts of a scheduler's request that ends in one step, and of idle steps."""
+        reader = self.reader(name, tokens, start=hit)
+        step = facts.Launched([reader]), facts.Planned([reader]), facts.Started(reader)
+        end = facts.Delivered(reader, len(tokens)), facts.ReportedEnded(name)
+        return (self.submitted(name, tokens), *step, *end, *[facts.Planned([])] * 3)
 
     def verdict(self, *history):
         """Return `property: signature`, or None. All but the last fact must be accepted."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kvproof import Group
+from kvproof import Config, Group
 from kvproof.harness.properties import facts
 
 REFUSED = "admits: admit with full groups"
@@ -73,3 +73,48 @@ def test_a_refusal_later_in_a_step_or_after_a_fault_is_allowed(history):
 
 def test_a_trace_allows_no_refusal_of_a_request_that_is_alone(history):
     assert history("trace").verdict(facts.TraceRefused("extend", "A")) == "admits: extend"
+
+
+@pytest.mark.parametrize(
+    ("declared", "live", "verdict"),
+    [(None, 3, REFUSED), (None, 4, None), (5, 4, REFUSED), (5, 5, None)],
+)
+def test_more_than_four_live_requests_are_owed_only_by_a_rule(history, declared, live, verdict):
+    h = history(config=Config(2, 40), live_requests_max=declared)
+    admitted = [facts.Admitted(h.reader(f"R{number}", [1])) for number in range(live)]
+    assert h.verdict(*admitted, refuses(1)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("context_length", "length", "is_owed"),
+    [(None, 7, False), (8, 7, True), (7, 7, False), (99, 8, False)],
+)
+def test_a_scheduler_takes_what_fits_its_pool_and_context(history, context_length, length, is_owed):
+    h = history("scheduler", context_length=context_length)
+    verdict = h.verdict(h.submitted("A", [1] * length, is_queued=False))
+    assert verdict == ("admits: submit refuses a request that fits" if is_owed else None)
+
+
+def test_a_length_that_was_taken_once_is_taken_again(history):
+    h = history("scheduler")
+    verdict = h.verdict(*h.run_to_its_end("A", [1]), h.submitted("B", [2], is_queued=False))
+    assert verdict == "admits: submit refuses what it has taken before"
+
+
+@pytest.mark.parametrize(
+    ("limit", "is_owed"),
+    [
+        ({}, True),
+        ({"token_budget": 1}, False),
+        ({"live_requests_max": 1}, False),
+        ({"preallocates": 4}, False),
+    ],
+)
+def test_a_request_waits_only_for_a_declared_reason(history, limit, is_owed):
+    h = history(
+        "scheduler", **{"token_budget": 9, "live_requests_max": 9, "preallocates": 0, **limit}
+    )
+    arrivals = h.submitted("A", [1]), h.submitted("B", [2])
+    steps = [facts.Planned([h.reader("A", [1])])] * 10
+    verdict = h.verdict(*arrivals, *steps)
+    assert verdict == ("admits: a request that fits is left waiting" if is_owed else None)

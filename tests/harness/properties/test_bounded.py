@@ -1,7 +1,7 @@
 import pytest
 
-from kvproof import Link
-from kvproof.harness.properties.facts import LinksSeen, SizeSeen
+from kvproof import Counters, Link
+from kvproof.harness.properties.facts import CountersSeen, GrowthSeen, LinksSeen, Planned, SizeSeen
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,38 @@ def test_an_idle_cache_may_grow_by_so_much_for_each_token_of_capacity(history):
     h = history(references_per_token=10)
     assert h.verdict(SizeSeen(when_new=500, when_idle=580)) is None
     assert h.verdict(SizeSeen(when_new=500, when_idle=581)) == "bounded: an idle cache grows"
+
+
+@pytest.mark.parametrize("source", ["cache", "scheduler"])
+def test_a_warm_instance_stops_growing_in_references_and_in_bytes(history, source):
+    h = history(source, references_per_token=10)
+    assert h.verdict(GrowthSeen(1000, references=80, buffer_bytes=640)) is None
+    assert h.verdict(GrowthSeen(1000, 81, 0)) == "bounded: an idle cache grows"
+    assert h.verdict(GrowthSeen(1000, 0, 641)) == "bounded: an idle cache's buffers grow"
+
+
+@pytest.mark.parametrize(
+    ("rules", "verdict"),
+    [
+        ({}, None),
+        ({"token_budget": 3, "live_requests_max": 2}, None),
+        (
+            {"token_budget": lambda config: config.block_size},
+            "bounded: a step exceeds the token budget",
+        ),
+        ({"live_requests_max": 1}, "bounded: a step has too many requests"),
+    ],
+)
+def test_a_step_keeps_to_the_declared_limits(history, rules, verdict):
+    h = history("scheduler", **rules)
+    assert h.verdict(Planned([h.reader("A", [1, 1]), h.reader("B", [2])])) == verdict
+
+
+@pytest.mark.parametrize(
+    ("preallocates", "verdict"),
+    [(None, None), (1, None), (0, "bounded: requests hold more blocks than they need")],
+)
+def test_a_request_holds_its_tokens_and_what_it_may_preallocate(history, preallocates, verdict):
+    h = history("scheduler", preallocates=preallocates)
+    two_held = CountersSeen({"pool": Counters(4, free=2, held=2)}, "schedule")
+    assert h.verdict(h.submitted("A", [1]), Planned([h.reader("A", [1])]), two_held) == verdict

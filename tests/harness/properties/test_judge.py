@@ -44,6 +44,7 @@ def test_every_fact_that_a_run_tells_is_heard(source):
     assert facts.FACTS_OF[source] <= heard
 
 
+@pytest.mark.long
 def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch):
     """Otherwise a check would never run, and `skipped` would not say so."""
     told, hear = defaultdict(set), Judge.hear
@@ -65,11 +66,11 @@ def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch):
 
     failures = {Hung, Killed, Raised, Stalled}
     untold = {name: facts.FACTS_OF[name] - kinds - failures for name, kinds in told.items()}
-    # The plain scheduler makes no loads, and is right not to refuse its last clear.
+    # The plain scheduler has no loads and no audit, and is right not to refuse its last clear.
     assert untold == {
         "tree": set(),
         "cache": set(),
-        "scheduler": {facts.Loaded, facts.LastClearRefused},
+        "scheduler": {facts.Loaded, facts.AuditSeen, facts.LastClearRefused},
     }
 
 
@@ -86,12 +87,12 @@ def test_a_property_is_skipped_if_no_contract_of_the_target_tells_its_facts():
     def unchecked(contract):
         return {entry.partition(" ")[0] for entry in skipped(profile_of(contract, CAPABILITIES))}
 
-    assert "reuses (needs the Cache contract)" in skipped(profile_of("scheduler"))
+    assert "reuses (needs the Cache contract)" in skipped(profile_of("tree"))
     assert "progress (needs the Scheduler contract)" in skipped(profile_of("cache"))
     sample = {"terminates", "right-kv", "events", "progress"}
     assert sample & unchecked("tree") == {"right-kv", "events", "progress"}
     assert sample & unchecked("cache") == {"progress"}
-    assert sample & unchecked("scheduler") == {"events"}
+    assert sample & unchecked("scheduler") == set()
 
 
 def test_a_check_is_skipped_for_a_missing_capability_or_by_a_rule():
@@ -102,3 +103,27 @@ def test_a_check_is_skipped_for_a_missing_capability_or_by_a_rule():
         "no-leak's counter check (needs counters)",
         "bounded's link check (needs links)",
     }
+
+
+def test_undeclared_rules_and_methods_that_are_never_called_are_skipped():
+    assert set(skipped(profile_of("scheduler", ["fork"]))) >= {
+        "bounded's token budget (needs Rules.token_budget)",
+        "evicts_lru (not declared in Rules)",
+        "fork (the Scheduler contract does not call it)",
+        "audit (the adapter does not offer it)",
+    }
+    assert "token budget" not in "".join(skipped(profile_of("scheduler", token_budget=8)))
+
+
+def test_one_contract_s_counts_do_not_stand_in_for_another_s():
+    profile = Profile(("tree", "cache"), Rules(), {"tree": frozenset(), "cache": frozenset()})
+    reached = {name: dict.fromkeys(profile.must_reach(name), 99) for name in profile.contracts}
+    assert profile.doubts(reached) == []
+    del reached["cache"]["hits"]
+    assert profile.doubts(reached) == ["the search under the Cache contract never reached: hits"]
+
+
+def test_a_search_that_served_few_requests_is_too_thin():
+    profile = profile_of("scheduler")
+    (doubt,) = profile.doubts({"scheduler": dict.fromkeys(profile.must_reach("scheduler"), 2)})
+    assert doubt == "the search was too thin: finished is 2, and a pass needs 20"

@@ -148,3 +148,41 @@ def test_a_request_starts_again_from_its_own_tokens(history):
     assert h.verdict(submitted, facts.Scheduled("A", tokens=[1, 2])) is None
     verdict = h.verdict(facts.Scheduled("A", tokens=[1, 3]))
     assert verdict == "matches-spec: tokens change on restart"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "verdict"),
+    [
+        (None, None),
+        ([2], None),
+        ([-1], None),
+        ([1], "matches-spec: the model is fed a wrong token"),
+    ],
+)
+def test_the_model_is_fed_the_token_of_each_position(history, inputs, verdict):
+    h = history("scheduler")
+    fed = facts.Fed(h.reader("A", [1, 2], start=1), inputs)
+    assert h.verdict(h.submitted("A", [1], output=(2, 3)), fed) == verdict
+
+
+def test_a_token_is_sampled_only_from_a_computed_position(history):
+    h = history("scheduler")
+    fed = facts.Fed(h.reader("A", [1, 1], start=2), inputs=None)
+    assert h.verdict(h.submitted("A", [1, 1]), fed) == "matches-spec: samples with nothing computed"
+
+
+@pytest.mark.parametrize(
+    ("is_quiet", "verdict"), [(True, "matches-spec: hit survives clear"), (False, None)]
+)
+def test_a_scheduler_hits_nothing_from_before_an_idle_clear(history, is_quiet, verdict):
+    h = history("scheduler")
+    first, cleared = h.run_to_its_end("A", [1] * 3), facts.Cleared(is_quiet=is_quiet)
+    assert h.verdict(*first, cleared, *h.run_to_its_end("B", [1] * 3, hit=2)[:4]) == verdict
+
+
+def test_a_load_may_end_after_the_weights_have_changed(history):
+    h = history("scheduler")
+    h.verdict(h.submitted("A", [1] * 3, is_loaded=True), facts.Cleared(is_quiet=False))
+    h.context.fingerprints.weights += 1
+    loaded, started = h.reader("A", [1] * 3, end=2), h.reader("A", [1] * 3, start=2)
+    assert h.verdict(facts.Loaded(loaded), facts.Started(started)) is None

@@ -9,18 +9,55 @@ STALLED_STEPS_ALLOWED = 28  # Twenty, and two for each of its tokens.
 DROPPED = "progress: a request is dropped"
 
 
+def delivered(h, position, **fields):
+    return facts.Delivered(h.reader("A", [1] * position), position, **fields)
+
+
 @pytest.mark.parametrize(("position", "verdict"), [(2, DROPPED), (3, None)])
 def test_a_request_ends_only_with_its_last_token(history, position, verdict):
-    sampled = facts.Sampled("A", position)
-    assert history("scheduler").verdict(SUBMITTED, sampled, facts.ReportedEnded("A")) == verdict
+    h = history("scheduler")
+    assert h.verdict(SUBMITTED, delivered(h, position), facts.ReportedEnded("A")) == verdict
+
+
+@pytest.mark.parametrize(("longest", "verdict"), [(3, None), (4, DROPPED)])
+def test_a_declared_context_length_may_end_it_early(history, longest, verdict):
+    h = history("scheduler", context_length=longest)
+    assert h.verdict(SUBMITTED, delivered(h, 2), facts.ReportedEnded("A")) == verdict
+
+
+@pytest.mark.parametrize(("last", "limit"), [(2, "max_tokens"), (STOP_TOKEN, "its stop token")])
+def test_it_gets_no_token_past_its_last(history, last, limit):
+    h = history("scheduler")
+    submitted = facts.Submitted("A", Script(1, (1, last)))
+    verdict = h.verdict(submitted, delivered(h, 1), delivered(h, 2))
+    assert verdict == f"progress: a request runs past {limit}"
+
+
+def test_a_token_from_before_a_preemption_may_be_dropped_and_sampled_again(history):
+    h = history("scheduler")
+    assert h.verdict(SUBMITTED, delivered(h, 3, is_stale=True), delivered(h, 3)) is None
+
+
+@pytest.mark.parametrize(
+    ("allowed", "fields", "verdict"),
+    [
+        (0, {}, "progress: a request is overtaken"),
+        (1, {}, None),
+        (None, {}, None),
+        (0, {"priority": 1}, None),
+        (0, {"is_loaded": True}, None),
+    ],
+)
+def test_only_so_many_later_requests_start_first(history, allowed, fields, verdict):
+    h = history("scheduler", overtakes_max=allowed)
+    arrivals = h.submitted("A", [1], **fields), h.submitted("B", [2])
+    assert h.verdict(*arrivals, facts.Planned([h.reader("B", [2])])) == verdict
 
 
 def test_it_may_end_at_the_stop_token(history):
     submitted = facts.Submitted("A", Script(1, (1, STOP_TOKEN, 2)))
-    assert (
-        history("scheduler").verdict(submitted, facts.Sampled("A", 1), facts.ReportedEnded("A"))
-        is None
-    )
+    h = history("scheduler")
+    assert h.verdict(submitted, delivered(h, 1), facts.ReportedEnded("A")) is None
 
 
 @pytest.mark.parametrize(("succeeded", "verdict"), [(True, DROPPED), (False, None)])

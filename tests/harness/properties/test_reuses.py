@@ -1,10 +1,12 @@
 import pytest
 
-from kvproof import Config, Group
+from kvproof import Config, Counters, Group
 from kvproof.harness.properties import facts
 
 ROOMY = Config(2, 40)
+TIGHT = Config(2, 8)
 MISSED = "reuses: with full groups"
+MISSED_WHEN_FULL = f"{MISSED} in a full pool"
 
 
 def after_serving(h, *between, hit):
@@ -52,26 +54,110 @@ def test_a_clear_ends_the_excuse_of_a_fault_only_if_nothing_is_live(history):
     assert after_serving(h, hit=0) is None
 
 
-@pytest.mark.parametrize(("blocks", "verdict"), [(3, None), (4, MISSED)])
-def test_nothing_is_owed_once_the_pool_may_have_been_full(history, blocks, verdict):
-    h = history(config=Config(2, blocks))
-    fourth_block = facts.Extended(h.reader("A", [1] * 7, start=5), prompt_length=5)
-    assert after_serving(h, fourth_block, hit=0) == verdict
+def come_and_go(h, name, tokens):
+    reader = h.reader(name, tokens)
+    return (*h.served(reader), facts.Released(reader))
+
+
+def in_a_full_pool(h, *between):
+    """Eight blocks are filled, A computes two more, and later B brings the same and a token."""
+    history = (*come_and_go(h, "F", [7] * 16), *come_and_go(h, "A", [1] * 4), *between)
+    return h.verdict(*history, facts.Admitted(h.reader("B", [1] * 5)))
+
+
+def test_in_a_full_pool_a_block_stays_until_the_next_is_taken(history):
+    assert in_a_full_pool(history(config=TIGHT)) == MISSED_WHEN_FULL
+    h = history(config=TIGHT)
+    assert in_a_full_pool(h, *come_and_go(h, "C", [2])) is None
+
+
+def test_a_live_request_keeps_its_blocks_through_any_churn(history):
+    h = history(config=TIGHT)
+    churn = [fact for token in range(2, 20) for fact in come_and_go(h, "C", [token] * 6)]
+    assert after_serving(h, *churn, hit=0) == MISSED_WHEN_FULL
+
+
+@pytest.mark.parametrize(
+    ("rules", "host_blocks", "lasts_for"),
+    [
+        ({}, 0, 7),
+        ({"eviction_surplus": 2}, 0, 5),
+        ({"offloads": True}, 3, 10),
+        ({"offloads": False}, 3, 7),
+    ],
+)
+def test_under_lru_order_a_block_lasts_until_enough_others_are_used(
+    history, rules, host_blocks, lasts_for
+):
+    def verdict_after(blocks):
+        config = Config(2, 8, host_blocks=host_blocks)
+        h = history(config=config, **{"evicts_lru": True, "eviction_surplus": 0, **rules})
+        others = [fact for n in range(blocks) for fact in come_and_go(h, "C", [10 + n] * 2)]
+        return in_a_full_pool(h, *others)
+
+    assert verdict_after(lasts_for) == MISSED_WHEN_FULL
+    assert verdict_after(lasts_for + 1) is None
 
 
 @pytest.mark.parametrize(
     "fact_for",
     [
-        lambda h: facts.Forked("A", h.reader("C", [1] * 5, start=5)),
-        lambda h: facts.Moved(h.reader("A", [1] * 5, start=5), is_suspended=True),
-        lambda h: facts.Drafted(h.reader("A", [1] * 7, start=5, drafts=2)),
+        lambda h, live: facts.Forked("L", h.reader("C", [3], start=1)),
+        lambda h, live: facts.Moved(live, is_suspended=True),
+        lambda h, live: facts.Drafted(h.reader("L", [3] * 3, start=1, drafts=2)),
+        lambda h, live: facts.Refused("admit", "C", 99),
     ],
-    ids=["fork", "suspend", "drafts"],
+    ids=["fork", "suspend", "drafts", "refusal"],
 )
-def test_forks_moves_and_drafts_may_take_blocks_too(history, fact_for):
-    assert after_serving(history(config=Config(2, 3)), hit=0) == MISSED
-    h = history(config=Config(2, 3))
-    assert after_serving(h, fact_for(h), hit=0) is None
+def test_other_calls_may_take_blocks_too(history, fact_for):
+    h = history(config=TIGHT)
+    live = h.reader("L", [3])
+    h.verdict(*h.served(live))
+    assert in_a_full_pool(h, fact_for(h, live)) is None
+
+
+@pytest.mark.parametrize(
+    ("cached", "verdict"), [(5, None), (4, "reuses: evicts more than it needs")]
+)
+def test_it_evicts_what_it_takes_and_the_surplus_at_most(history, cached, verdict):
+    def seen(cached):
+        return facts.CountersSeen({"pool": Counters(8, 8 - cached, cached=cached)}, "admit")
+
+    h = history(config=TIGHT, eviction_surplus=2)
+    assert h.verdict(seen(8), facts.Admitted(h.reader("A", [1])), seen(cached)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("tier", "when_used", "rules", "is_missed"),
+    [
+        ("device", 4, {}, False),
+        ("device", 2, {}, True),
+        ("device", 2, {"evicts_early": True}, False),
+        ("device", 0, {"evicts_early": True}, True),
+        ("host", 2, {}, False),
+        ("host", 0, {}, True),
+    ],
+)
+def test_a_probe_that_hits_when_new_still_hits(history, tier, when_used, rules, is_missed):
+    verdict = history(**rules).verdict(facts.Probed(tier, 32, 4, when_used))
+    assert verdict == (f"reuses: the {tier} tier stops reusing" if is_missed else None)
+
+
+@pytest.mark.parametrize(("rules", "least"), [({}, 4), ({"preallocates": 0}, 6)])
+def test_a_scheduler_owes_the_last_prompt_again(history, rules, least):
+    def verdict(hit):
+        h = history("scheduler", config=ROOMY, **rules)
+        second = h.run_to_its_end("B", [1] * 7, hit)[:4]
+        return h.verdict(*h.run_to_its_end("A", [1] * 7), *second)
+
+    assert (verdict(least), verdict(least - 2)) == (None, MISSED)
+
+
+@pytest.mark.parametrize(("rules", "verdict"), [({}, None), ({"preallocates": 0}, MISSED)])
+def test_a_scheduler_owes_older_prompts_once_it_says_how_it_takes_blocks(history, rules, verdict):
+    h = history("scheduler", config=ROOMY, **rules)
+    earlier = (*h.run_to_its_end("A", [1] * 7), *h.run_to_its_end("C", [2]))
+    assert h.verdict(*earlier, *h.run_to_its_end("B", [1] * 7)[:4]) == verdict
 
 
 @pytest.mark.parametrize(
@@ -88,3 +174,27 @@ def test_only_the_last_boundary_of_a_step_keeps_its_state(history):
     h = history(config=Config(2, 40, (Group("state"),)), keeps_states=True)
     branches_early = facts.Admitted(h.reader("B", [1, 1, 2]))
     assert h.verdict(*h.served(h.reader("A", [1] * 5)), branches_early) is None
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "length", "is_owed"),
+    [("prompt", 5, True), ("prompt", 3, False), ("request", 7, True), ("request", 5, False)],
+)
+def test_a_window_is_owed_only_at_its_checkpoint(history, checkpoint, length, is_owed):
+    h = history(config=Config(2, 40, (Group("window", 2),)), keeps_checkpoints=(checkpoint,))
+    verdict = h.verdict(*come_and_go(h, "A", [1] * 6), facts.Admitted(h.reader("B", [1] * length)))
+    assert verdict == ("reuses: with window groups" if is_owed else None)
+
+
+@pytest.mark.parametrize(("first_chunk", "verdict"), [(4, "reuses: with state groups"), (5, None)])
+def test_a_checkpoint_has_a_state_only_if_a_step_ended_there(history, first_chunk, verdict):
+    h = history(config=Config(2, 40, (Group("state"),)), keeps_checkpoints=("prompt",))
+    first = h.served(h.reader("A", [1] * 5, end=first_chunk))
+    assert h.verdict(*first, facts.Admitted(h.reader("B", [1] * 5))) == verdict
+
+
+def test_the_next_turn_may_replace_the_checkpoint_of_the_last(history):
+    h = history(config=Config(2, 40, (Group("state"),)), keeps_checkpoints=("request",))
+    next_turn = h.reader("B", [1] * 6, start=4)
+    turns = (*come_and_go(h, "A", [1] * 4), *h.served(next_turn), facts.Released(next_turn))
+    assert h.verdict(*turns, facts.Admitted(h.reader("C", [1] * 5))) is None

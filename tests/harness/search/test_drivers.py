@@ -23,7 +23,7 @@ from kvproof.harness.execution.adapter_check import self_check
 from kvproof.testing import load_target
 
 executor = Executor(load_target("plain"))
-outcomes = itertools.islice(swarm(executor, self_check(executor), "7"), 300)
+outcomes = itertools.islice(swarm(executor, self_check(executor), "7"), 150)
 print(hashlib.sha256(repr([(each.case, each.notes) for each in outcomes]).encode()).hexdigest())
 """
 
@@ -70,6 +70,7 @@ def test_a_bug_that_every_job_finds_is_reported_once(search):
     assert result.ops >= 1500
 
 
+@pytest.mark.long
 def test_builtin_reaches_every_feature_every_fault_point_and_every_pair(search):
     result = search("builtin", ops=60_000, contract="cache")
     features = sorted(self_check(Executor(load_target("builtin"))).features())
@@ -104,7 +105,7 @@ def test_a_key_that_truncates_token_ids_is_found(search):
     assert finding.breach.kind() == ("right-kv", "differs in tokens")
 
 
-@pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 1758), ("cache", 2, 1079)])
+@pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 3907), ("cache", 2, 2201)])
 def test_exhaustive_state_counts(search, contract, depth, states):
     result = search("builtin", driver="exhaustive", contract=contract, depth=depth)
     (bounds,) = result.bounds

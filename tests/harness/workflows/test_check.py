@@ -94,12 +94,13 @@ def test_a_wait_for_a_thread_of_the_parent_is_a_usage_error(search):
             search(tree_that(lambda prompt: pool.submit(int).result()), ops=200, patience=0.3)
 
 
-def test_two_assertions_in_one_function_are_two_findings(search):
-    def check(prompt):
-        if prompt.scope.salt:
-            raise AssertionError(1)
-        raise AssertionError(2)
+def check(prompt):
+    if prompt.scope.salt:
+        raise AssertionError(1)
+    raise AssertionError(2)
 
+
+def test_two_assertions_in_one_function_are_two_findings(search):
     findings = search(tree_that(check), ops=1000).findings
     assert sorted(finding.breach.cause for finding in findings) == [
         "test_check.py, check: raise AssertionError(1)",
@@ -108,6 +109,14 @@ def test_two_assertions_in_one_function_are_two_findings(search):
     assert "the adapter's own line" in findings[0].breach.message
 
 
+def test_a_new_bug_does_not_shrink_into_a_listed_cause(search, tmp_path):
+    findings = search(tree_that(check), ops=1000).findings
+    (simpler,) = (each for each in findings if each.breach.cause.endswith("(2)"))
+    (other,) = search(tree_that(check), ops=1000, baseline=baseline_of(simpler, tmp_path)).findings
+    assert other.breach.cause.endswith("(1)")
+
+
+@pytest.mark.long
 def test_a_listed_cause_hides_no_other_with_its_signature(search, tmp_path):
     class TwoBugs(BUGS["tier-key-drops-scope"].factory, BUGS["lora-ignored"].factory):
         pass

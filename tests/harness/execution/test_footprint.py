@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+import torch
+
+from kvproof.harness.execution.footprint import footprint_of
+
+
+@pytest.mark.parametrize("zeros", [np.zeros, lambda size: torch.zeros(size, dtype=torch.float64)])
+def test_views_count_their_whole_buffer_once(zeros):
+    buffer = zeros(1000)
+    assert footprint_of([buffer[:1], buffer[1:2]]).buffer_bytes == 8000
+
+
+def test_code_and_its_globals_are_left_out():
+    assert footprint_of([np, footprint_of, dict]) == (3, 0)
