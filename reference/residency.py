@@ -5,6 +5,7 @@ them, with one for each position.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from kvproof.reference.lifecycle import blocks_needed, positions_read
 from kvproof.reference.limits import Limits
@@ -29,6 +30,11 @@ class MayReside:
         return hit == 0 or keys[hit - 1] in self._keys
 
 
+class _Checkpoint(NamedTuple):
+    has_state: bool  # A model has a state only where a step ends.
+    made_at: int  # In a full pool, it is sure only until the next block is taken.
+
+
 class MustReside:
     """All that was published, until a pool may have been full. From then on, only `Survivors`.
 
@@ -48,9 +54,8 @@ class MustReside:
         self._taken = [0] * len(config.groups)
         self._prompt_lengths: dict[str, int] = {}
         self._snapshots: set[int] = set()  # Published prefixes whose state was kept.
-        # Each says whether a step ended just there, since a model has a state only then.
-        self._prompt_checkpoints: dict[int, bool] = {}
-        self._request_checkpoints: dict[int, bool] = {}
+        self._prompt_checkpoints: dict[int, _Checkpoint] = {}
+        self._request_checkpoints: dict[int, _Checkpoint] = {}
         self.boundaries: set[int] = set()  # Published prefixes that end with a block.
         self.survivors = Survivors(config, rules, limits)
 
@@ -120,7 +125,8 @@ class MustReside:
             longest_hit = self._prompt_lengths.get(request, 0) - self._hit_margin
             boundary = longest_hit - longest_hit % self._size
             if start < boundary <= end:
-                self._prompt_checkpoints[keys[boundary - 1]] = boundary == end
+                checkpoint = _Checkpoint(boundary == end, self.survivors.clock)
+                self._prompt_checkpoints[keys[boundary - 1]] = checkpoint
 
     def release(self, request: str, keys: Sequence[int], computed: int) -> None:
         """End a request that has committed this many positions."""
@@ -128,7 +134,8 @@ class MustReside:
         has_finished = prompt_length is not None and computed >= max(prompt_length, self._size)
         if has_finished and "request" in self._rules.keeps_checkpoints:
             boundary = computed - computed % self._size
-            self._request_checkpoints[keys[boundary - 1]] = boundary == computed
+            checkpoint = _Checkpoint(boundary == computed, self.survivors.clock)
+            self._request_checkpoints[keys[boundary - 1]] = checkpoint
         self.survivors.release(request)
 
     def _pass_through(self, ends: Sequence[int]) -> None:
@@ -139,12 +146,19 @@ class MustReside:
 
     def _was_kept(self, key: int) -> bool:
         """Say whether every group published what a request needs to go on after this block."""
-        of_prompts, of_requests = self._prompt_checkpoints, self._request_checkpoints
-        keeps_window = self._rules.keeps_windows or key in of_prompts or key in of_requests
-        keeps_state = key in self._snapshots or of_prompts.get(key) or of_requests.get(key)
+        checkpoints = self._checkpoints_at(key)
+        keeps_window = self._rules.keeps_windows or bool(checkpoints)
+        keeps_state = key in self._snapshots or any(each.has_state for each in checkpoints)
         lacks_window = self._has_windows and not keeps_window
         lacks_state = self._has_states and not keeps_state
         return key in self.boundaries and not lacks_window and not lacks_state
+
+    def _checkpoints_at(self, key: int) -> list[_Checkpoint]:
+        tables = self._prompt_checkpoints, self._request_checkpoints
+        made = [table[key] for table in tables if key in table]
+        if made and self.may_have_evicted:
+            return [each for each in made if each.made_at == self.survivors.clock]
+        return made
 
     def _block_ends(self, keys: Sequence[int], start: int, end: int) -> Sequence[int]:
         """Return the key of each block whose last position is from `start` up to `end`."""

@@ -36,7 +36,7 @@ class Survivors:
         self._lower_blocks = config.host_blocks + config.disk_blocks if rules.offloads else 0
         self._room = self._in_tightest_pool(config.capacities) - rules.headroom_blocks
         self._is_lru = rules.evicts_lru
-        self._clock = 0
+        self.clock = 0
         self._held = 0  # By all the live requests, if they share nothing.
         self._live: dict[str, _Request] = {}
         self._readers: Counter[int] = Counter()
@@ -52,12 +52,12 @@ class Survivors:
             return False  # Its slots index no pool, so it may have a store with a life of its own.
         if kind == "full" and self._readers[key] and key not in self._doubled:
             return True
-        return self._clock <= self._until[kind].get(key, _NEVER)
+        return self.clock <= self._until[kind].get(key, _NEVER)
 
     def take(self, request: str | None, blocks: Sequence[int], *, priority: int = 0) -> None:
         """Use this many blocks of each group, for a request or else for a failed attempt."""
         count = sum(blocks) if self._rules.shared_pool else max(blocks)
-        self._clock += count
+        self.clock += count
         if priority and self._is_lru:  # Priorities come before recency.
             self._is_lru = False
             self.lose_idle_blocks()
@@ -74,7 +74,7 @@ class Survivors:
                 live.is_adrift = True
             self._pin(live, key)
         if self._lower_blocks:  # A block that comes up may stay below as well.
-            self._clock += len(hit) * (len(self._groups) if self._rules.shared_pool else 1)
+            self.clock += len(hit) * (len(self._groups) if self._rules.shared_pool else 1)
 
     def publish(self, request: str, keys: Sequence[int], first_index: int) -> None:
         """Offer the cache a run of a request's blocks, and the state after the last."""
@@ -110,7 +110,7 @@ class Survivors:
 
     def lose_idle_blocks(self) -> None:
         """Note that any block with no reader may have gone."""
-        self._clock += self._room + self._lower_blocks + 1
+        self.clock += self._room + self._lower_blocks + 1
 
     def _may_have(self, key: int, live: _Request, index: int) -> bool:
         """Say whether the cache may already have a block that a request has just computed."""
@@ -147,11 +147,11 @@ class Survivors:
         if not self._is_lru:
             return self._until_next_block()
         older = self._room + self._lower_blocks - self._held - also_newer - (self._surplus or 0)
-        return max(self._clock + older, self._until_next_block())
+        return max(self.clock + older, self._until_next_block())
 
     def _until_next_block(self) -> int:
         # A cache that holds blocks back may evict for that at any time.
-        return _NEVER if self._rules.headroom_blocks else self._clock
+        return _NEVER if self._rules.headroom_blocks else self.clock
 
     def _in_tightest_pool(self, capacities: Sequence[int]) -> int:
         return sum(capacities) if self._rules.shared_pool else min(capacities)

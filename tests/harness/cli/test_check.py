@@ -12,7 +12,7 @@ KEYS = {"verdict", "target", "seed", "ops", "search_seconds", "reached", "skippe
 
 
 def test_a_finding_reads_as_steps_a_sentence_and_a_command_that_replays_it(cli):
-    done = cli("check", "planted:clear-hang", "--seed", 3, "--fail-fast")
+    done = cli("check", "planted:clear-hang", "--seed", 3, "--fail-fast", "--patience", 0.5)
     lines = done.stdout.splitlines()
     assert done.returncode == 1
     assert lines[0].startswith("checking planted:clear-hang with seed 3, driver swarm (kvproof ")
@@ -21,7 +21,7 @@ def test_a_finding_reads_as_steps_a_sentence_and_a_command_that_replays_it(cli):
     assert lines[5].startswith("  clear did not return")
     assert lines[-3].startswith("reached: ")
     (command,) = (shlex.split(line)[2:] for line in lines if line.startswith("  replay: "))
-    assert cli(*command).returncode == 1
+    assert cli(*command, "--patience", 0.5).returncode == 1
     assert cli(*command[:2], "--target", "builtin").returncode == 0
 
 

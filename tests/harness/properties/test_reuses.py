@@ -198,3 +198,10 @@ def test_the_next_turn_may_replace_the_checkpoint_of_the_last(history):
     next_turn = h.reader("B", [1] * 6, start=4)
     turns = (*come_and_go(h, "A", [1] * 4), *h.served(next_turn), facts.Released(next_turn))
     assert h.verdict(*turns, facts.Admitted(h.reader("C", [1] * 5))) is None
+
+
+def test_a_checkpoint_that_may_be_evicted_does_not_return_with_its_block(history):
+    h = history(config=Config(2, 3, (Group("window", 2),)), keeps_checkpoints=("prompt",))
+    prompts = [1, 2, 2], [1] * 5, [1, 2, 1, 1, 2]
+    served = [fact for tokens in prompts for fact in come_and_go(h, "A", tokens)]
+    assert h.verdict(*served, facts.Admitted(h.reader("B", [1, 2, 2]))) is None
