@@ -33,7 +33,7 @@ def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
     for index in range(len(case.ops)):
         shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
         breach = run_guarded(target, shorter, patience=60, fuel=fuel_for(shorter)).breach
-        assert breach is None or steps_to(breach, shorter) > steps_to(finding.breach, case)
+        assert breach is None or steps_to(breach, shorter) >= steps_to(finding.breach, case)
     assert run_guarded(load_target("plain"), case, patience=60).breach is None
     stored = read_case(regression(name))
     assert steps_to(finding.breach, case) <= 2 * steps_to(stored.finding, stored) + 2

@@ -67,6 +67,13 @@ def as_items(name: str, items: list[Any], kind: Any) -> list[Any]:
     return items
 
 
+def as_flaws(flaws: object) -> object:
+    """Accept anything that lists flaws."""
+    if not isinstance(flaws, Iterable) or isinstance(flaws, Mapping):
+        raise wrong_type("audit", "a sequence", flaws)
+    return flaws
+
+
 def as_counters(pools: Any) -> Mapping[str, Counters]:
     """Accept a mapping of `Counters` that hold numbers."""
     expected = '{"device": kvproof.Counters(...)}, with a number in each field'

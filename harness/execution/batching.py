@@ -75,7 +75,8 @@ class Batcher:
             return None
         request.start, request.end = hit, min(hit + budget, length)
         self._tell(facts.Admitted(request.as_reader(), prompt.priority))
-        self._meter.count_request(length - hit)
+        self._meter.count_tokens(length - hit)
+        self._meter.count_request()
         self.live[name] = request
         self.batch.append(request)
         return request

@@ -1,19 +1,16 @@
 """The one door to a target. It alone holds the instance, and it guards every call."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from types import GeneratorType
 from typing import Any
 
-from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution import answers
+from kvproof.harness.execution.capabilities import capabilities_of, has_method, mismatch
 from kvproof.harness.execution.faults import Failpoints
 from kvproof.harness.execution.footprint import Footprint, footprint_of
 from kvproof.harness.isolation.guard import CONSTRUCTOR, CallError, Guard
 from kvproof.harness.properties import facts
-from kvproof.reference.contracts import CAPABILITIES
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import (
     NO_SLOT,
@@ -31,52 +28,7 @@ Tell = Callable[[object], None]
 """Gives the judge a fact. It raises `Violation` if the fact breaks a property."""
 
 _SCRIBBLE = 99
-_METHODS_OF = {name: methods_of(protocol) for name, protocol in CAPABILITIES.items()}
-_NAME_OF_NO_METHOD = "no_such_method"
 _CALLS_THAT_GIVE_NONE_AFTER_A_FAULT = ("admit", "commit")
-
-
-@lru_cache(maxsize=64)
-def _capabilities_of_class(adapter: type) -> frozenset[str]:
-    return frozenset(
-        name
-        for name, methods in _METHODS_OF.items()
-        if all(callable(getattr(adapter, method, None)) for method in methods)
-    )
-
-
-def _capabilities_of(instance: object) -> frozenset[str]:
-    """Add to its class's those that the instance has as attributes, or through `__getattr__`."""
-    of_class = _capabilities_of_class(type(instance))  # type: ignore[arg-type]
-    if _has_method(instance, _NAME_OF_NO_METHOD):
-        return of_class  # It answers to every name, so that an answer shows nothing.
-    found = set()
-    for name, methods in _METHODS_OF.items():
-        if not all(_has_method(instance, method) for method in methods):
-            continue
-        # An object behind an adapter may have a method of the same name for another purpose.
-        if name in of_class or not any(mismatch(instance, CAPABILITIES[name], m) for m in methods):
-            found.add(name)
-    return frozenset(found)
-
-
-def _has_method(instance: object, name: str) -> bool:
-    try:
-        return callable(getattr(instance, name, None))
-    except Exception:  # A `__getattr__` may raise anything for a name that it lacks.
-        return False
-
-
-def mismatch(instance: object, protocol: type, name: str) -> str | None:
-    """Say why a method cannot be called with the arguments that the protocol gives it."""
-    parameters = list(inspect.signature(getattr(protocol, name)).parameters)
-    try:
-        inspect.signature(getattr(instance, name)).bind(*parameters[1:])  # All but `self`.
-    except TypeError as error:
-        return str(error)
-    except ValueError:
-        pass  # A native method may have no signature to inspect.
-    return None
 
 
 class Door:
@@ -104,7 +56,7 @@ class Door:
         self._faults_told = 0
         self._instance = self.guarded(factory_name, factory, config)
         self.adapter: type = type(self._instance)
-        self.has: frozenset[str] = self.guarded(factory_name, _capabilities_of, self._instance)
+        self.has: frozenset[str] = self.guarded(factory_name, capabilities_of, self._instance)
 
     # Any call.
 
@@ -152,7 +104,7 @@ class Door:
 
     def defines(self, name: str) -> bool:
         """Say whether the instance has a method of this name."""
-        return _has_method(self._instance, name)
+        return has_method(self._instance, name)
 
     def mismatch(self, protocol: type, name: str) -> str | None:
         """Say why one of its methods cannot be called as the protocol says, if that is so."""

@@ -112,6 +112,7 @@ class EngineLoop:
             self.live[op.request] = job
             self.sequences.append([*prompt.tokens, *output])
             self._quiet_steps = 0
+            self._meter.count_request()
         return job
 
     def abort(self, name: str) -> None:
@@ -225,7 +226,7 @@ class EngineLoop:
             if job.hit is None:
                 job.hit = reader.start
                 self._tell(facts.Started(reader, self.steps - 1 - job.submitted_at))
-                self._meter.count_request(job.script.prompt_length - reader.start)
+                self._meter.count_tokens(job.script.prompt_length - reader.start)
                 if reader.start:  # A request that goes on from its own KV shows no reuse.
                     self._reached.update(shown_by_scheduled_hit(self._context.config))
 

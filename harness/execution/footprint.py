@@ -3,6 +3,7 @@
 import gc
 import sys
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from io import BytesIO
 from types import CodeType, FunctionType, ModuleType
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 _CODE = (type, ModuleType, FunctionType, CodeType)
 _BUFFERS = (bytes, bytearray, str, array, BytesIO)
+_LOG_LENGTH_MAX = 1_000_000
 
 
 class Footprint(NamedTuple):
@@ -25,7 +27,8 @@ def footprint_of(root: object) -> Footprint:
     stack = [root]
     references = 0
     while stack:
-        referents = gc.get_referents(stack.pop())
+        holder = stack.pop()
+        referents = [] if _is_bounded_log(holder) else gc.get_referents(holder)
         references += len(referents)
         for item in referents:
             # `isinstance` could run the target's own `__class__`.
@@ -34,6 +37,11 @@ def footprint_of(root: object) -> Footprint:
                 stack.append(item)
     storages = dict(pair for item in seen.values() for pair in _storage_of(item))
     return Footprint(references, sum(storages.values()))
+
+
+def _is_bounded_log(item: object) -> bool:
+    """It may take longer to fill than any case lasts, but it cannot grow for ever."""
+    return type(item) is deque and item.maxlen is not None and item.maxlen <= _LOG_LENGTH_MAX
 
 
 def _storage_of(item: Any) -> Iterator[tuple[int, int]]:

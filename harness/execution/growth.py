@@ -20,10 +20,13 @@ class GrowthMeter:
         self._requests = self._tokens = 0
         self._when_warm: Footprint | None = None
 
-    def count_request(self, new_tokens: int) -> None:
+    def count_tokens(self, new_tokens: int) -> None:
         """Note that a request has started, with this many tokens that were no hit."""
-        self._requests += 1
         self._tokens += new_tokens
+
+    def count_request(self) -> None:
+        """Note that the instance has taken a request, which may never start."""
+        self._requests += 1
         is_warm = self._requests >= _REQUESTS_TO_WARM_UP and self._tokens >= self._tokens_to_warm_up
         if is_warm and self._when_warm is None:
             self._when_warm, self._requests = self._door.footprint(), 0

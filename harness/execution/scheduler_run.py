@@ -25,6 +25,7 @@ from kvproof.reference.vocabulary import Config
 _STEPS_IN_A_NOTE_MAX = 8
 _REQUESTS_TO_HIDE_A_LEAK = 30  # After so many, counters that add up are not taken on trust.
 _BLOCKS_ANY_ENGINE_MAY_RESERVE = 4
+_TOKENS_ANY_ENGINE_MAY_PREALLOCATE = 32
 _LARGER_POOL_FACTOR = 8
 _LARGER_POOL_SLOTS_MAX = 2**16
 
@@ -209,7 +210,10 @@ class SchedulerRun(Run):
     def _fits_with_ease(self, job: Job) -> bool:
         if self.context.limits.context_length is not None or job.prompt.media:
             return False
-        needs = self.context.room.needs([Span(0, job.script.prompt_length + job.max_tokens)])
+        length = job.script.prompt_length + job.max_tokens
+        if self.context.limits.preallocates is None:
+            length += _TOKENS_ANY_ENGINE_MAY_PREALLOCATE
+        needs = self.context.room.needs([Span(0, length)])
         return self.context.room.fits([2 * n + _BLOCKS_ANY_ENGINE_MAY_RESERVE for n in needs])
 
     def _fits_a_larger_pool(self, job: Job) -> bool:

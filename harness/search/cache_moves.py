@@ -1,6 +1,6 @@
 """Draw the ops of the Cache contract."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
@@ -61,6 +61,12 @@ class CacheMoves(Moves[CacheRun]):
         if sometimes(choose, 4):
             names.reverse()
         yield from map(ops.Release, reversed(names[staying:]))
+
+    def arrive_together(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
+        """Admit them in one batch."""
+        for prompt in prompts:
+            yield ops.Admit(self._new_name(), prompt, batched=True)
+        yield from self._close_the_step()
 
     def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
         """Admit them in a few large batches, or fork them."""
@@ -179,7 +185,7 @@ class CacheMoves(Moves[CacheRun]):
             is_needed=attrgetter("sharers"),
         ),
         ops.Clear: Move(_clear, weight=2, chance_in_four=2),
-        ops.Suspend: Move(_suspend, weight=3, chance_in_four=2, suits_case=_has_lower_tier),
+        ops.Suspend: Move(_suspend, weight=3, chance_in_four=3, suits_case=_has_lower_tier),
         ops.Resume: Move(_resume, weight=4),
         ops.Fault: Move(_fault, weight=1, chance_in_four=1, suits_case=_has_fault_points),
         ops.Deliver: Move(_deliver, weight=2, chance_in_four=2),

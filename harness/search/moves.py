@@ -4,7 +4,7 @@ Whether an op may run is the run's to say. A move only says how often to try it,
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar, Generic, TypeVar
@@ -25,6 +25,7 @@ R = TypeVar("R", bound=Run)
 _USUAL_LIVE = 4
 _IN_EVERY_CASE = 4
 _TRIES_MAX = 50
+_HEAVY_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,12 @@ class Moves(ABC, Generic[R]):
         """Return some of the ops and features that suit the target and the config."""
         rules = profile.rules
         kinds: list[Kind] = []
+        is_skewed = sometimes(choose)
         for kind, move in cls.table.items():
             is_offered = not kind.capability or kind.capability in profile.capabilities[contract]
             suits_case = move.suits_case is None or move.suits_case(config, rules)
             if is_offered and suits_case and _is_included(choose, move, shape):
-                kinds += [kind] * move.weight
+                kinds += [kind] * (_skewed(choose, move.weight) if is_skewed else move.weight)
         return Menu(
             Palette.draw(choose, rules, config.block_size, shape),
             tuple(kinds),
@@ -134,6 +136,11 @@ class Moves(ABC, Generic[R]):
     def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
         """Yield ops that end all but so many requests."""
 
+    def arrive_together(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
+        """Yield ops that start a few requests, in one step if the contract has steps."""
+        for prompt in prompts:
+            yield from self.arrive(choose, prompt)
+
     def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
         """Yield ops that start a request for each prompt, and end none."""
         for prompt in prompts:
@@ -148,6 +155,11 @@ class Moves(ABC, Generic[R]):
         staying = self.population()
         yield from self.arrive(choose, prompt)
         yield from self.leave(choose, staying)
+
+
+def _skewed(choose: Choose, weight: int) -> int:
+    """A long run of one kind of op, or one with none of another, is rare at the usual weights."""
+    return pick(choose, (weight, weight, _HEAVY_FACTOR * weight, 1))
 
 
 def _is_included(choose: Choose, move: Move, shape: Shape) -> bool:

@@ -14,6 +14,7 @@ from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.effort import Meter
 from kvproof.harness.search.moves import Moves
+from kvproof.harness.search.workloads import by_weight, one_of_each
 
 _OPS_IN_AN_ACT = 12
 _TWINS = 6
@@ -22,9 +23,12 @@ _OPS_PER_REQUEST = 3
 _RESIDENTS = (0, 0, 1, 2, 3)  # Requests that stay live while others come and go.
 
 
-class Plot:
+def plot(choose: Choose, moves: Moves[Any], meter: Meter) -> Iterator[Op]:
     """Each op must have run, and been added to the meter, before the next is asked for."""
+    return _Plot(choose, moves, meter).ops()
 
+
+class _Plot:
     def __init__(self, choose: Choose, moves: Moves[Any], meter: Meter) -> None:
         self._choose = choose
         self._moves = moves
@@ -73,9 +77,7 @@ class Plot:
         """Draw as a small case does, from where this one stands."""
         moves = self._moves
         moves.live_max = moves.population() + moves.menu.live_max
-        for _ in range(count):
-            if op := moves.draw(self._choose):
-                yield op
+        yield from by_weight(self._choose, moves, count)
 
     def _drain(self) -> Iterator[Op]:
         """A count that went wrong shows when its block is let go too soon, so leave a few."""
@@ -151,11 +153,7 @@ class Plot:
             else:
                 prompt = self._palette.prompt(choose, self._history)
             yield from moves.arrive(choose, prompt)
-            for kind in habits:
-                if kind is not ops.Clear and moves.is_possible(kind):
-                    yield moves.draw_kind(choose, kind)
-            if ops.Resume in kinds and moves.is_possible(ops.Resume):
-                yield moves.draw_kind(choose, ops.Resume)
+            yield from one_of_each(choose, moves, [k for k in habits if k is not ops.Clear])
             yield from moves.leave(choose, residents)
             if ops.Clear in habits:  # Most caches refuse one until they are idle.
                 yield moves.draw_kind(choose, ops.Clear)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import Case, Contract
@@ -21,6 +22,7 @@ _DEPTH = RECURSION_LIMIT + 200
 _PAST_A_BYTE = 2**8 + 4
 _WIDTH = 600
 _CHURN = 2500
+_ABORTS = 1400
 _LENGTH = 2**16 + 64
 _SPARE_BLOCKS = 16
 _TINY_POOL = 4
@@ -96,10 +98,17 @@ def _scheduler_cases(rules: Rules) -> Iterator[Case]:
     opening = _served("scheduler", "first", prompt)
     yield _case("scheduler", rules, small, 3 * _PAST_A_BYTE, *opening, *crowd)
 
-    aborts: list[Op] = []
-    for submit in crowd:
-        aborts += [submit, ops.Schedule(), ops.Abort(submit.request)]
-    yield _case("scheduler", rules, small, 2 * _TINY_POOL, *aborts)
+    yield _case("scheduler", rules, small, _TINY_POOL, *_requests_cut_short(small))
+
+
+def _requests_cut_short(block_size: int) -> Iterator[Op]:
+    """None finishes: each is aborted while it waits, between steps, or during one."""
+    before_the_abort = cycle(([], [ops.Schedule()], [ops.Schedule(in_flight=True)]))
+    for number in range(_ABORTS):
+        name, token = request_name(number), 1 + number % _TINY_POOL**2
+        yield ops.Submit(name, PromptData((token,) * (block_size + 1)), output=(1, 2))
+        yield from next(before_the_abort)
+        yield ops.Abort(name)
 
 
 def _cases_for_any_pool(contract: Contract, rules: Rules) -> Iterator[Case]:

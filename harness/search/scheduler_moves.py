@@ -1,6 +1,6 @@
 """Draw the ops of the Scheduler contract."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from kvproof.harness.cases import ops
@@ -43,6 +43,12 @@ class SchedulerMoves(Moves[SchedulerRun]):
                 yield ops.Load(name, fails=sometimes(choose, 8))
             yield ops.Schedule(steps, accepted=choose(3))
             steps *= 2
+
+    def arrive_together(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
+        """Queue them all before the next step."""
+        for prompt in prompts:
+            yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
+        yield ops.Schedule(accepted=choose(3), in_flight=sometimes(choose))
 
     def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
         """Let the first one start, and queue the rest. Long outputs keep many running at once."""

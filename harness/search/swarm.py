@@ -4,10 +4,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kvproof.harness.cases.case import Case, Contract, Outcome
-from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.configs import first_config, first_sizes
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.search.cache_moves import CacheMoves
@@ -16,11 +17,12 @@ from kvproof.harness.search.draws import draw_config
 from kvproof.harness.search.effort import Meter
 from kvproof.harness.search.fault_sweep import sweep
 from kvproof.harness.search.moves import Menu, Moves
-from kvproof.harness.search.plot import Plot
+from kvproof.harness.search.plot import plot
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
 from kvproof.harness.search.shapes import SMALL, Shape, dimensions_of, draw_shape
 from kvproof.harness.search.steering import Steering, Traits, traits_of
 from kvproof.harness.search.tree_moves import TreeMoves
+from kvproof.harness.search.workloads import Workload, draw_small_workload, marathon
 
 MOVES: Mapping[Contract, type[Moves[Any]]] = {
     "tree": TreeMoves,
@@ -28,7 +30,6 @@ MOVES: Mapping[Contract, type[Moves[Any]]] = {
     "scheduler": SchedulerMoves,
 }
 
-_LENGTHS = (8, 16, 32, 48)
 # A tree has far fewer behaviours than a cache, so it gets fewer of the cases.
 _SHARES = {"tree": 1, "cache": 5, "scheduler": 2}
 _CASES_PER_EXTENDED_CASE = 6
@@ -44,13 +45,17 @@ _LARGE_EFFORT_PER_SMALL = 0.9
 # would eat its budget, and a long search gets ever larger ones.
 _SHARE_FOR_ONE_CASE = 1 / 10
 _EFFORT_OF_ONE_CASE_MAX = 12_000
+_EFFORT_BEFORE_A_MARATHON = 250_000  # About as much as one costs.
+_MARATHON_BLOCKS = 16
 
 
 def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
     """Yield outcomes for ever."""
     cases = _Swarm(executor, profile, seed)
     while True:
-        if cases.is_large_case_due():
+        if cases.is_marathon_due():
+            yield cases.marathon_case()
+        elif cases.is_large_case_due():
             yield cases.large_case()
         else:
             yield from cases.small_case()
@@ -68,12 +73,27 @@ class _Swarm:
         self._kept: list[Case] = []  # Newest first.
         self._mixes: set[frozenset[str]] = set()
         self._small_effort = 0.0
+        self._marathons = [each for each in profile.contracts if each != "tree"]
+        self._next_marathon_at = _EFFORT_BEFORE_A_MARATHON
         self._turns: Counter[tuple[Contract, str]] = Counter()
         self._large_effort = {
             (contract, dimension): 0.0
             for contract in profile.contracts
             for dimension in dimensions_of(profile, contract)
         }
+
+    def is_marathon_due(self) -> bool:
+        return bool(self._marathons) and self._small_effort > self._next_marathon_at
+
+    def marathon_case(self) -> Outcome:
+        """Run a contract's one very long case, on the plainest config."""
+        contract, rules = self._marathons.pop(), self._profile.rules
+        self._next_marathon_at += _EFFORT_BEFORE_A_MARATHON
+        size = min(first_sizes(rules))
+        config = first_config(rules, size, _MARATHON_BLOCKS, window=2 * size)
+        menu = MOVES[contract].draw_menu(self._choose, self._profile, contract, config)
+        start = Case(contract, config, ())
+        return self._play(start, menu, marathon, Meter(contract, config))
 
     def is_large_case_due(self) -> bool:
         earned = _LARGE_EFFORT_PER_SMALL * (self._small_effort - _EFFORT_BEFORE_LARGE_CASES)
@@ -116,19 +136,27 @@ class _Swarm:
         """Draw a case and run it. Return its outcome and its effort."""
         start, menu, traits = self._steered_start(contract, shape)
         meter = Meter(contract, start.config)
+        workload: Workload = partial(plot, meter=meter)
+        if shape == SMALL:
+            workload = draw_small_workload(self._choose, contract)
+        outcome = self._play(start, menu, workload, meter)
+        self._steering[contract].record(traits, is_breach=outcome.breach is not None)
+        return outcome, meter.spent
+
+    def _play(self, start: Case, menu: Menu, workload: Workload, meter: Meter) -> Outcome:
+        """Run the ops of `start`, and then the workload's."""
+        contract = start.contract
         with self._executor.guard:
             execution = self._executor.start(contract, start.config)
             for op in start.ops:
                 meter.add(op, execution.apply(op))
             if execution.run and not execution.breach:
                 moves = MOVES[contract](self._choose, execution.run, self._profile, menu)
-                for op in self._drawn_ops(moves, meter):
+                for op in workload(self._choose, moves):
                     meter.add(op, execution.apply(op))
                     if execution.breach:
                         break
-            outcome = execution.finish()
-        self._steering[contract].record(traits, is_breach=outcome.breach is not None)
-        return outcome, meter.spent
+            return execution.finish()
 
     def _steered_start(self, contract: Contract, shape: Shape) -> tuple[Case, Menu, Traits]:
         for _ in range(_DRAWS_PER_CASE_MAX):
@@ -146,13 +174,3 @@ class _Swarm:
         if may_extend and (kept := [case for case in self._kept if case.contract == contract]):
             return pick(self._choose, kept)
         return Case(contract, draw_config(self._choose, self._profile, contract, shape), ())
-
-    def _drawn_ops(self, moves: Moves[Any], meter: Meter) -> Iterator[Op]:
-        if moves.shape != SMALL:
-            yield from Plot(self._choose, moves, meter).ops()
-            return
-        for _ in range(pick(self._choose, _LENGTHS)):
-            op = moves.draw(self._choose)
-            if op is None:
-                return
-            yield op

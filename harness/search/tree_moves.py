@@ -11,6 +11,8 @@ from kvproof.harness.execution.tree_run import TreeRun
 from kvproof.harness.search.choices import Choose, amount, pick, sometimes
 from kvproof.harness.search.moves import Menu, Move, Moves
 
+_REMOVALS_PER_LOOK = 4
+
 
 class TreeMoves(Moves[TreeRun]):
     """Attaches, matches and removes paths that mostly share prefixes."""
@@ -35,12 +37,24 @@ class TreeMoves(Moves[TreeRun]):
         while len(self._arrivals) > staying:
             prompt = self._arrivals.pop(choose(len(self._arrivals)))
             is_leaf_only = self.shape.sharers and not self.shape.life
-            yield ops.Remove(prompt if is_leaf_only else self._first_blocks(prompt, 1))
+            removed = prompt if is_leaf_only else self._first_blocks(prompt, 1)
+            if sometimes(choose, _REMOVALS_PER_LOOK):
+                yield from self._remove_between_lookups(removed)
+            else:
+                yield ops.Remove(removed)
 
     def serve(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
         """Look the prompt up, and store it. A tree evicts nothing, so it stays."""
         yield ops.Match(prompt, partial=True)
         yield from self.arrive(choose, prompt)
+
+    def _remove_between_lookups(self, prompt: PromptData) -> Iterator[Op]:
+        """A snapshot does not show what a tree remembers of a lookup."""
+        length = len(prompt.tokens)
+        almost_all = prompt.spliced(max(length - 1, 1), length)
+        yield ops.Match(almost_all, partial=True)
+        yield ops.Remove(prompt)
+        yield ops.Match(almost_all, partial=True)
 
     def _attach(self, choose: Choose) -> Op:
         prompt = self.palette.prompt(choose, self.run.history)

@@ -60,7 +60,7 @@ class MediaOffsetIgnored(PlainCache):
     tree_type = Tree
 
 
-@breaks("right-kv")
+@breaks("right-kv", "events")
 class RollbackKeepsKey(PlainCache):
     """A dropped token stays in the block's key."""
 

@@ -17,7 +17,7 @@ class TierKeyDropsScope(PlainCache):
         return scope.salt, scope.extra_key, prefix
 
 
-@breaks("right-kv")
+@breaks("right-kv", "matches-spec")
 class ClearSparesTier(PlainCache):
     """clear leaves the lower tier reusable."""
 

@@ -1,0 +1,131 @@
+"""The ops of a small case, and of the one very long case. Each runs before the next is drawn."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import cycle, islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from kvproof.harness.cases.case import Contract
+from kvproof.harness.cases.ops import Kind, Op, Release, Resume, Shutdown, Step
+from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
+from kvproof.harness.search.choices import Choose, pick, sometimes
+from kvproof.harness.search.moves import Moves
+
+Workload = Callable[[Choose, Moves[Any]], Iterator[Op]]
+
+_LENGTHS = (8, 16, 32, 48)
+_CASES_PER_READ_BACK = 4
+_READ_BACK_MAX = 4
+_WORKING_SET_MAX = 12
+_WAVES = (4, 8, 12)
+_WAVE_SIZE_MAX = 4
+_HABITS_MAX = 3
+_ROUNDS_OF_HABITS = (2, 3, 5)
+_NO_HABITS = (Release, Resume, Shutdown, Step)
+
+_MARATHON_REQUESTS = 2**16 + 200
+_MARATHON_WAVE_SIZE = 7  # No power of two is a multiple, so a count wraps inside a wave.
+_MARATHON_PROMPTS = 40
+
+
+def draw_small_workload(choose: Choose, contract: Contract) -> Workload:
+    """Return one that suits the contract. Most draw their ops one by one."""
+    return pick(choose, _SMALL_WORKLOADS[contract])
+
+
+def marathon(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """Serve more short requests than 16 bits can count."""
+    length = moves.run.config.block_size + 1
+    prompts = [moves.palette.fresh_prompt(choose, length) for _ in range(_MARATHON_PROMPTS)]
+    for _ in range(_MARATHON_REQUESTS // _MARATHON_WAVE_SIZE):
+        wave = [pick(choose, prompts) for _ in range(_MARATHON_WAVE_SIZE)]
+        yield from moves.arrive_together(choose, wave)
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+
+
+def by_weight(choose: Choose, moves: Moves[Any], count: int) -> Iterator[Op]:
+    """Yield so many ops, or fewer if the case cannot go on."""
+    for _ in range(count):
+        op = moves.draw(choose)
+        if op is None:
+            return
+        yield op
+
+
+def one_of_each(choose: Choose, moves: Moves[Any], kinds: Sequence[Kind]) -> Iterator[Op]:
+    """Yield an op of each kind that is possible, and resume what they have suspended."""
+    for kind in (*kinds, Resume):
+        if kind in moves.kinds and moves.is_possible(kind):
+            yield moves.draw_kind(choose, kind)
+
+
+def _mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    yield from by_weight(choose, moves, pick(choose, _LENGTHS))
+    if sometimes(choose, _CASES_PER_READ_BACK) and not moves.run.is_over:
+        yield from _read_back(choose, moves)
+
+
+def _habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """The same few things happen to one request again and again, and it decodes after each."""
+    kinds = [kind for kind in dict.fromkeys(moves.kinds) if kind not in _NO_HABITS]
+    habits = [pick(choose, kinds) for _ in range(1 + choose(_HABITS_MAX))]
+    length = moves.palette.length(choose, blocks=pick(choose, (1, 3)))
+    yield from moves.arrive(choose, moves.palette.marked_prompt(choose, length))
+    for _ in range(pick(choose, _ROUNDS_OF_HABITS)):
+        yield from one_of_each(choose, moves, habits)
+        yield from moves.step_together(choose)
+    yield from _read_back(choose, moves)
+
+
+def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """A few prompts come round in batches, so that one evicts what the next one wants."""
+    working_set = _working_set(choose, moves)
+    in_turn, is_in_order = cycle(working_set), sometimes(choose)
+    for _ in range(pick(choose, _WAVES)):
+        size = 1 + choose(_WAVE_SIZE_MAX)
+        if is_in_order:
+            wave = list(islice(in_turn, size))
+        else:
+            wave = [pick(choose, working_set) for _ in range(size)]
+        yield from moves.arrive_together(choose, wave)
+        yield from by_weight(choose, moves, choose(2))
+        if moves.run.is_over or moves.is_stuck:
+            return
+        yield from moves.leave(choose, staying=0)
+
+
+def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
+    """Return prompts of about as many blocks as the device has, if it is small."""
+    config, palette = moves.run.config, moves.palette
+    are_single_blocks = sometimes(choose)
+    prompts: list[PromptData] = []
+    blocks_left = config.num_blocks - 1 + choose(3)
+    while not prompts or (blocks_left > 0 and len(prompts) < _WORKING_SET_MAX):
+        if are_single_blocks:
+            prompts.append(palette.fresh_prompt(choose, config.block_size + 1))
+        else:
+            prompts.append(palette.prompt(choose, prompts))
+        blocks_left -= len(prompts[-1].tokens) // config.block_size
+    return prompts
+
+
+def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """End every request, and ask for what the last ones left: a wrong key shows only on a hit."""
+    yield from moves.leave(choose, staying=0)
+    for earlier in reversed(moves.run.history[-_READ_BACK_MAX:]):
+        if moves.is_stuck:
+            return
+        prompt = earlier.followed_by(moves.palette.tokens(choose, 1))
+        if sometimes(choose):
+            prompt = replace(prompt, scope=DEFAULT_SCOPE)
+        yield from moves.serve(choose, prompt)
+
+
+_SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
+    "tree": (_mixed,),
+    "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
+    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves),
+}
