@@ -41,6 +41,8 @@ class Router(Check):
         if self._held[entry] == 0:
             raise self._violation("removes a block that was never stored", entry)
         self._held[entry] -= 1
+        if self._held[entry] == 0:
+            del self._held[entry]
 
     def _store(self, event: Stored, sequences: Sequence[Sequence[int]]) -> None:
         entry, key = event.entry, event.entry.key
@@ -61,6 +63,8 @@ class Router(Check):
                 raise self._violation("stores a prefix that no request had", entry)
 
     def _compare(self, in_cache: Counter[Entry]) -> None:
+        if self._held.items() == in_cache.items():  # Far quicker than a difference.
+            return
         if stale := list(self._held - in_cache):
             flaw = "leaves the router with a block that the cache does not hold"
             raise self._violation(flaw, stale[0])

@@ -15,8 +15,8 @@ _SMALL_BLOCK_MAX = 8
 _CASES_PER_LARGE_BLOCK_SIZE = 10
 # Most pools are small enough to evict. The large one is where hits are owed.
 _POOL_BLOCKS = (4, 2, 3, 6, 8, 12, 40, 40)
-_POOL_BLOCKS_ABOVE_TIERS = (4, 3, 6, 8)
-_TIER_BLOCKS = (2, 4, 8, 0)
+_POOL_BLOCKS_ABOVE_TIERS = (4, 3, 6, 8, 12)
+_TIER_BLOCKS = (2, 4, 8, 1, 0)
 
 
 def draw_config(

@@ -40,7 +40,7 @@ _SWEPT_OPS_MAX = 12
 _DRAWS_PER_CASE_MAX = 12
 
 _EFFORT_BEFORE_LARGE_CASES = 4000
-_LARGE_EFFORT_PER_SMALL = 0.9
+_LARGE_EFFORT_PER_SMALL = 0.6  # They take longer than their effort says.
 # One large case may cost this share of all the small ones so far, so a slow target gets none that
 # would eat its budget, and a long search gets ever larger ones.
 _SHARE_FOR_ONE_CASE = 1 / 10

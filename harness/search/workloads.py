@@ -14,12 +14,12 @@ from kvproof.harness.search.moves import Moves
 
 Workload = Callable[[Choose, Moves[Any]], Iterator[Op]]
 
-_LENGTHS = (8, 16, 32, 48)
-_CASES_PER_READ_BACK = 4
-_READ_BACK_MAX = 4
+_LENGTHS = (8, 16, 24, 48)
+_CASES_PER_READ_BACK = 3
+_READ_BACKS = 5
 _WORKING_SET_MAX = 12
-_WAVES = (4, 8, 12)
-_WAVE_SIZE_MAX = 4
+_WAVES = (3, 5, 8)
+_WAVE_SIZES = (1, 2, 3, 4, 6)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
@@ -83,9 +83,11 @@ def _habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
 def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """A few prompts come round in batches, so that one evicts what the next one wants."""
     working_set = _working_set(choose, moves)
+    for prompt in working_set:
+        yield from moves.serve(choose, prompt)
     in_turn, is_in_order = cycle(working_set), sometimes(choose)
     for _ in range(pick(choose, _WAVES)):
-        size = 1 + choose(_WAVE_SIZE_MAX)
+        size = pick(choose, _WAVE_SIZES)
         if is_in_order:
             wave = list(islice(in_turn, size))
         else:
@@ -95,6 +97,7 @@ def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
         if moves.run.is_over or moves.is_stuck:
             return
         yield from moves.leave(choose, staying=0)
+    yield from _read_back(choose, moves)
 
 
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
@@ -115,10 +118,14 @@ def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
 def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """End every request, and ask for what the last ones left: a wrong key shows only on a hit."""
     yield from moves.leave(choose, staying=0)
-    for earlier in reversed(moves.run.history[-_READ_BACK_MAX:]):
+    recent, size = moves.run.history[-_READ_BACKS:], moves.run.config.block_size
+    for earlier in islice(cycle(reversed(recent)), _READ_BACKS):
         if moves.is_stuck:
             return
-        prompt = earlier.followed_by(moves.palette.tokens(choose, 1))
+        kept = length = len(earlier.tokens)
+        if sometimes(choose):  # A deeper hit would hide the window or the state that is kept here.
+            kept = size * (1 + choose(length // size)) if length > size else length
+        prompt = earlier.spliced(kept, length, moves.palette.tokens(choose, 1))
         if sometimes(choose):
             prompt = replace(prompt, scope=DEFAULT_SCOPE)
         yield from moves.serve(choose, prompt)

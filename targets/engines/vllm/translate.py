@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from vllm.distributed.kv_events import BlockRemoved, BlockStored
@@ -96,13 +96,17 @@ def counters_of(pool: Any) -> dict[str, Counters]:
     return {"device": Counters(capacity, free, held, shared, cached)}
 
 
+@lru_cache(maxsize=2**14)  # vLLM reads its environment for each one.
+def _as_in_events(block_hash: bytes) -> bytes | int:
+    key: bytes | int = kv_cache_utils.maybe_convert_block_hash(block_hash)
+    return key
+
+
 def entries_of(pool: Any, *, with_groups: bool) -> Iterator[Entry]:
     """List the pool's reusable blocks, under the keys that its events use."""
     for block in pool.blocks:
         if block.block_hash is not None:
-            key = kv_cache_utils.maybe_convert_block_hash(
-                kv_cache_utils.get_block_hash(block.block_hash)
-            )
+            key = _as_in_events(kv_cache_utils.get_block_hash(block.block_hash))
             group = kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0
             yield Entry(key, group)
 
