@@ -12,7 +12,7 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 
-NEED_A_LONG_LIFE = ("buffer-grows", "jobs-kept")
+NEED_A_LONG_LIFE = ("aborts-kept", "buffer-grows", "jobs-kept")
 
 
 def steps_to(breach, case):

@@ -14,9 +14,14 @@ from kvproof.reference.target import Rules, Target
 _OPS_OF_A_SHORT_CASE = 50
 
 
+def size_of(case: Case) -> int:
+    """Count its slots, ops and tokens, with which the cost of one call may grow."""
+    return slots_in(case.config) + sum(1 + op.size() for op in case.ops)
+
+
 def fuel_for(case: Case) -> int:
     """Return how many lines of Python one call may run. It grows with the case."""
-    return fuel_for_size(slots_in(case.config) + sum(1 + op.size() for op in case.ops))
+    return fuel_for_size(size_of(case))
 
 
 def run_guarded(

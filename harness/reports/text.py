@@ -18,6 +18,9 @@ def replay_command(finding: Finding) -> str:
     return " ".join(map(shell_word, words))
 
 
+_STEPS_AT_EACH_END = 20
+
+
 def sentence(message: str) -> str:
     """End a message with a full stop, unless it has one or leads into a stack."""
     return message if message.endswith((".", ":")) else f"{message}."
@@ -29,7 +32,7 @@ def finding_text(finding: Finding) -> str:
     steps = describe_steps(finding.case, finding.notes, breach)
     heading = "FINDING" if finding.is_confirmed else "UNCONFIRMED"
     lines = [f"{heading} {breach.property} ({describe_config(finding.case)})"]
-    lines += [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
+    lines += _without_middle([f"  {number}. {step}" for number, step in enumerate(steps, 1)])
     lines.append(f"  {sentence(breach.message)}")
     lines += [f"    {frame}" for frame in breach.stack]
     lines.append(f"  signature: {breach.signature}")
@@ -40,6 +43,14 @@ def finding_text(finding: Finding) -> str:
         lines.append(f"  {finding.unsaved}. Save this as a .json file:")
         lines += case_file_of(finding).text().splitlines()
     return "\n".join(map(printable, lines))
+
+
+def _without_middle(steps: list[str]) -> list[str]:
+    """A bug that needs a long life would bury its message under thousands of steps."""
+    if len(steps) <= 3 * _STEPS_AT_EACH_END:
+        return steps
+    gap = f"  ... {len(steps) - 2 * _STEPS_AT_EACH_END:,} more steps, which the case has"
+    return [*steps[:_STEPS_AT_EACH_END], gap, *steps[-_STEPS_AT_EACH_END:]]
 
 
 def summary_lines(result: Result) -> list[str]:

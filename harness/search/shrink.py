@@ -1,9 +1,10 @@
 """Shrink a failing case, with a bounded effort: delete ops, then make all that is left smaller."""
 
 from collections.abc import Callable, Hashable, Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, zip_longest
 
-from kvproof.harness.cases.case import Case, Outcome
+from kvproof.harness.cases.case import SKIPPED, Case, Outcome
 from kvproof.harness.search import candidates
 from kvproof.harness.search.effort import effort_of
 
@@ -32,6 +33,9 @@ def shrink(outcome: Outcome, attempt: Attempt, *, only_deletes: bool = False) ->
                 place, outcome = found
                 has_improved = True
                 yield outcome
+    if SKIPPED in outcome.notes and (shorter := attempt(_without_skipped_ops(outcome))):
+        outcome = shorter  # The effort ran out before they could go one by one.
+        yield outcome
     if renamed := attempt(candidates.renamed(outcome.case)):
         yield renamed
 
@@ -74,6 +78,11 @@ class _Tries:
             if outcome := self._attempt(case):
                 return place, outcome
         return None
+
+
+def _without_skipped_ops(outcome: Outcome) -> Case:
+    pairs = zip_longest(outcome.case.ops, outcome.notes)
+    return replace(outcome.case, ops=tuple(op for op, note in pairs if note != SKIPPED))
 
 
 def _key(case: Case) -> Hashable:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from kvproof.harness.cases.case import Case, Outcome
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Executor
-from kvproof.harness.execution.single_case import outcome_of, run_guarded, run_isolated
+from kvproof.harness.execution.single_case import outcome_of, run_guarded, run_isolated, size_of
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
@@ -20,13 +20,16 @@ from kvproof.reference.target import Target
 _SHRINKING_SECONDS_MAX = 30
 _STEPS_OF_A_LONG_ENDING = 5
 _SECONDS_TO_RECOGNISE_A_HANG = 0.3  # It only guides shrinking. The result gets the full patience.
+# A call whose cost grows with the square of the pool or of a prompt is slow, and yet returns.
+_SIZE_OF_A_LARGE_CASE = 1000
+_LARGE_CASE_PATIENCE_FACTOR = 12
 
 
 class Remark(Enum):
     """What a triage can say, beside giving a smaller case."""
 
     DOES_NOT_REPLAY = auto()
-    ONLY_SLOW = auto()  # The call ran out of fuel, but it returns when it is left alone.
+    ONLY_SLOW = auto()  # The call was cut short, but it returns when it is left alone.
     OUT_OF_TIME = auto()  # The last case is not the smallest.
 
 
@@ -69,10 +72,15 @@ class Triage:
         outcome = self._run_alone(shrunk.case)
         if not outcome.is_hang and shrunk.case != suspect.case:
             outcome = self._run_alone(suspect.case)
+        is_slow = not suspect.is_blocked
+        if outcome.is_hang and size_of(outcome.case) > _SIZE_OF_A_LARGE_CASE:
+            in_time = self._run_alone(outcome.case, _LARGE_CASE_PATIENCE_FACTOR * self.patience)
+            if not in_time.is_hang:
+                outcome, is_slow = in_time, True
         if outcome.is_hang:
             yield outcome
             return
-        yield Remark.DOES_NOT_REPLAY if suspect.is_blocked else Remark.ONLY_SLOW
+        yield Remark.ONLY_SLOW if is_slow else Remark.DOES_NOT_REPLAY
         if self._is_new(outcome):  # The call returns, and what follows is wrong.
             yield from self._failure(outcome)
 

@@ -24,7 +24,7 @@ _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
 
-_MARATHON_REQUESTS = 2**16 + 200
+_MARATHON_REQUESTS = 70_000  # Some are refused, and then may not be counted.
 _MARATHON_WAVE_SIZE = 7  # No power of two is a multiple, so a count wraps inside a wave.
 _MARATHON_PROMPTS = 40
 

@@ -142,12 +142,11 @@ class CheckJob:
 
     def _hear_suspect(self, worker: _Worker, suspect: Suspect) -> None:
         outcome, call = suspect.outcome, suspect.lead.signature
-        is_out_of_fuel = outcome.is_hang and not outcome.is_blocked
         if self._ledger.wants(suspect):
             evidence = self._triage().of(outcome)
             if Remark.ONLY_SLOW in self._ledger.follow(suspect, evidence, self._search.patience):
                 self._slow_calls.add(call)
-        worker.is_spoilt = is_out_of_fuel and call in self._slow_calls
+        worker.is_spoilt = outcome.is_hang and call in self._slow_calls
 
     def _hear_death(self, worker: _Worker, death: Death) -> None:
         outcome, tally = outcome_of(death), worker.tally

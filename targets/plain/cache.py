@@ -63,7 +63,7 @@ class PlainCache:
         # The host tier stores only group 0, which alone is no hit if there are others.
         self.host = self.host_type(config.host_blocks if len(config.groups) == 1 else 0)
         self.requests: dict[str, Request] = {}
-        self.loading: list[Hashable] = []  # Host keys that the admission under way will read.
+        self.loading: dict[Hashable, int] = {}  # What the admission under way reads from the host.
         self.copies: list[Copy] = []
         self.events: list[Event] = []
 
@@ -94,10 +94,9 @@ class PlainCache:
         self.take(new, found, end)
 
         # Order the copies that fill the rest of the hit.
-        for index, key in enumerate(self.loading, len(new.path)):
+        for index, on_host in enumerate(self.loading.values(), len(new.path)):
             target = new.tables[0][index].number * self.size
-            on_host = self.host.stored[key] * self.size
-            self.copies.append(Copy(on_host, target, self.size, source_tier="host"))
+            self.copies.append(Copy(on_host * self.size, target, self.size, source_tier="host"))
         for block in sources:
             self.copy_on_write(block, new.tables[block.group][len(new.path)])
             self.pool.let_go(block)
@@ -232,15 +231,15 @@ class PlainCache:
         )
         return (node, shared) if is_usable else (None, 0)
 
-    def host_hits(self, request: Request) -> list[Hashable]:
-        """Return the keys of the blocks on the host that go on from the hit on the device."""
-        keys = []
+    def host_hits(self, request: Request) -> dict[Hashable, int]:
+        """Return, by key, the blocks on the host that go on from the hit on the device."""
+        blocks = {}
         for end in range(request.computed + self.size, len(request.symbols), self.size):
             key = self.host_key(request.scope, request.symbols[:end])
             if key not in self.host.stored:
                 break
-            keys.append(key)
-        return keys
+            blocks[key] = self.host.stored[key]
+        return blocks
 
     def host_key(self, scope: Hashable, prefix: Symbols) -> Hashable:
         """Return what the host tier files the last block of this prefix under."""

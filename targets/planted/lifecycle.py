@@ -1,5 +1,6 @@
 """Flaws in how blocks are taken, shared and given back."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from kvproof.reference.vocabulary import Config, Counters, Entry, Removed
@@ -153,3 +154,24 @@ class AllocateSpins(PlainCache):
         while not self.pool.available():
             for victim in list(self.pool.cached):
                 self.evict(victim)
+
+
+@breaks("right-kv", "reuses", "events")
+class ThirdRollbackLost(PlainCache):
+    """A request has room to note two rollbacks, and keeps the tokens of any later one."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.rollbacks: Counter[str] = Counter()
+
+    def truncate(self, request: str, length: int) -> None:
+        live = self.requests[request]
+        symbols = live.symbols
+        super().truncate(request, length)
+        self.rollbacks[request] += length < len(symbols)
+        if self.rollbacks[request] > 2:
+            live.symbols = symbols
+
+    def release(self, request: str) -> None:
+        del self.rollbacks[request]
+        super().release(request)

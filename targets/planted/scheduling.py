@@ -95,6 +95,19 @@ class JobsKept(PlainScheduler):
         super().queue(job)
 
 
+@breaks("bounded")
+class AbortsKept(PlainScheduler):
+    """A job that is aborted while it waits stays in a list."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.aborted: list[Job] = []
+
+    def abort(self, request: str) -> None:
+        self.aborted += [job for job in self.waiting if job.name == request]
+        super().abort(request)
+
+
 @breaks("matches-spec")
 class StaleInput(PlainScheduler):
     """A decode is fed the prompt's last token again."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable
 
-from kvproof.reference.vocabulary import Counters, Scope, Symbols
+from kvproof.reference.vocabulary import Copy, Counters, Scope, Symbols
 from kvproof.targets.plain.cache import PlainCache
 from kvproof.targets.plain.pool import Block, HostTier
 from kvproof.targets.planted.catalogue import breaks
@@ -69,3 +69,13 @@ class TierShrinks(PlainCache):
     def counters(self) -> dict[str, Counters]:
         """As with an external store, nothing shows what the host tier holds."""
         return {"device": self.pool.counters()}
+
+
+@breaks("right-kv")
+class CopiesCoalesced(PlainCache):
+    """Of a step's copies to one block only the last is made, though another reads the first."""
+
+    def take_copies(self) -> list[Copy]:
+        copies = super().take_copies()
+        last_to = {(copy.target_tier, copy.target): copy for copy in copies}
+        return [copy for copy in copies if last_to[copy.target_tier, copy.target] is copy]

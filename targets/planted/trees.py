@@ -1,8 +1,10 @@
 """Flaws in the tree itself."""
 
-from kvproof.reference.vocabulary import Marked, Prompt, Symbols
+from kvproof.reference.vocabulary import Config, Marked, Prompt, Scope, Symbols
 from kvproof.targets.plain.tree import Node, PlainTree
 from kvproof.targets.planted.catalogue import breaks
+
+_CHILDREN_SCANNED_MAX = 8
 
 
 @breaks("terminates")
@@ -57,3 +59,26 @@ class RecursiveFree(PlainTree):
             nodes += self.free_below(child)
         top.children, top.parent = {}, None
         return nodes
+
+
+@breaks("matches-spec")
+class WideIndexStale(PlainTree):
+    """A wide node's index of its children outlives a removal."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.indexed: Node | None = None
+        self.index: list[Node] = []
+
+    def child(self, parent: Node, content: Symbols) -> Node:
+        self.indexed = None
+        return super().child(parent, content)
+
+    def closest(self, scope: Scope, path: list[Node], symbols: Symbols) -> tuple[Node | None, int]:
+        if not path or len(path[-1].children) <= _CHILDREN_SCANNED_MAX:
+            return super().closest(scope, path, symbols)
+        if self.indexed is not path[-1]:
+            self.indexed, self.index = path[-1], list(path[-1].children.values())
+        rest = symbols[len(path) * self.size :]
+        closest = max(self.index, key=lambda child: self.shared(child.content, rest))
+        return closest, self.shared(closest.content, rest)

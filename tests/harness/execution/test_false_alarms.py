@@ -9,6 +9,7 @@ from kvproof.harness.cases.ops import Admit, Fault, Release, Schedule, Speculate
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.executor import Executor
 from kvproof.reference.cache import SpecCache
+from kvproof.targets.plain.scheduler import PlainScheduler
 
 
 def breach_of(target, contract, blocks, ops):
@@ -127,3 +128,34 @@ def test_a_plan_may_give_one_request_two_chunks(tokens_again):
 
     ops = (Submit("A", PromptData((1, 2))), Schedule())
     assert breach_of(Target(scheduler=Splitting), "scheduler", 4, ops) is None
+
+
+def test_an_engines_own_method_behind_an_adapter_is_no_capability(search):
+    class Engine(SpecCache):
+        def statistics(self):
+            return {"policy": "lru"}
+
+        def snapshot(self):
+            return {"free": 3}
+
+        def audit(self):
+            return None
+
+    class Adapter:
+        def __init__(self, config):
+            self.engine = Engine(config)
+
+        def __getattr__(self, name):
+            return getattr(self.engine, name)
+
+    result = search(Target(cache=Adapter), ops=2000)
+    assert result.verdict == "pass"
+    assert "snapshot (the adapter does not offer it)" in result.skipped
+
+
+def test_a_scheduler_may_refuse_for_slots_that_it_would_preallocate(search):
+    class LooksAhead(PlainScheduler):
+        def fits(self, length):
+            return super().fits(length + 16)
+
+    assert search(Target(scheduler=LooksAhead), ops=3000).verdict == "pass"

@@ -1,3 +1,5 @@
+from collections import deque
+
 import numpy as np
 import pytest
 import torch
@@ -13,3 +15,8 @@ def test_views_count_their_whole_buffer_once(zeros):
 
 def test_code_and_its_globals_are_left_out():
     assert footprint_of([np, footprint_of, dict]) == (3, 0)
+
+
+def test_a_log_counts_only_if_it_can_grow_for_ever():
+    assert footprint_of([deque(range(50), maxlen=10_000)]).references == 1
+    assert footprint_of([deque(range(50))]).references > 50

@@ -2,17 +2,20 @@
 
 import subprocess
 import sys
-from itertools import combinations
+from collections import deque
+from itertools import combinations, islice
 
 import pytest
 
-from kvproof import Target
+from kvproof import Rules, Target
 from kvproof.harness.cases.ops import AddRoot, Clear
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
+from kvproof.harness.search import swarm
 from kvproof.harness.search.searcher import Search, Searcher
 from kvproof.reference.tree import SpecTree
 from kvproof.targets.plain.cache import PlainCache
+from kvproof.targets.plain.scheduler import PlainScheduler
 from kvproof.testing import load_target
 
 DIGEST_OF_OPS = """
@@ -103,6 +106,22 @@ def test_a_key_that_truncates_token_ids_is_found(search):
 
     (finding,) = search(Target(cache=Narrow), fail_fast=True).findings
     assert finding.breach.kind() == ("right-kv", "differs in tokens")
+
+
+@pytest.mark.long
+def test_a_long_search_outlasts_a_count_of_16_bits(monkeypatch):
+    class ArrivalsWrap(PlainScheduler):
+        arrivals = 0
+
+        def queue(self, job):
+            job.rank, self.arrivals = self.arrivals % 2**16, self.arrivals + 1
+            self.waiting = deque(sorted([*self.waiting, job], key=lambda each: each.rank))
+
+    monkeypatch.setattr(swarm, "_EFFORT_BEFORE_A_MARATHON", 0)
+    executor = Executor(Target(scheduler=ArrivalsWrap, rules=Rules(overtakes_max=0)))
+    _, marathon = islice(swarm.swarm(executor, self_check(executor), "1"), 2)
+    assert marathon.breach.signature == "a request is overtaken"
+    assert len(marathon.case.ops) > 2**16
 
 
 @pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 3907), ("cache", 2, 2201)])

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -72,6 +73,22 @@ def test_a_call_that_outlasts_its_fuel_and_returns_is_no_finding(search):
     assert (result.verdict, result.unconfirmed) == ("pass", [])
 
 
+def test_a_call_that_is_slow_only_in_a_large_case_gets_longer(search):
+    class Tree(SpecTree):
+        is_deep = False
+
+        def remove(self, prompt):
+            time.sleep(0.6 * self.is_deep)
+            super().remove(prompt)
+
+        def attach(self, root, prompt):
+            self.is_deep = len(prompt.tokens) > 1000
+            super().attach(root, prompt)
+
+    result = search(Target(tree=Tree), only="scale cases", patience=0.3)
+    assert (result.findings, result.unconfirmed) == ([], [])
+
+
 def test_the_budget_is_spent_after_a_death(search):
     result = search(at_call(10, lambda: os._exit(1)), ops=1500)
     assert (result.verdict, result.ops >= 1500) == ("fail", True)
@@ -121,13 +138,14 @@ def test_a_listed_cause_hides_no_other_with_its_signature(search, tmp_path):
     class TwoBugs(BUGS["tier-key-drops-scope"].factory, BUGS["lora-ignored"].factory):
         pass
 
-    in_tier = Target(cache=BUGS["tier-key-drops-scope"].factory, rules=RULES)
+    rules = replace(RULES, scope_fields=("lora",))
+    in_tier = Target(cache=BUGS["tier-key-drops-scope"].factory, rules=rules)
     (listed,) = search(in_tier, ops=200_000, fail_fast=True).findings
     assert listed.breach.cause.endswith("needs a host tier")
     baseline = baseline_of(listed, tmp_path)
     alone = search(in_tier, seed=2, baseline=baseline, ops=2500)
     assert [each for each in alone.findings if each.breach.kind() == listed.breach.kind()] == []
-    both = search(Target(cache=TwoBugs, rules=RULES), baseline=baseline, ops=2500)
+    both = search(Target(cache=TwoBugs, rules=rules), baseline=baseline, ops=2500)
     assert listed.breach.kind() in [finding.breach.kind() for finding in both.findings]
 
 
