@@ -70,4 +70,12 @@ class Room:
             first_block = max(positions.start // size, first_uncounted)
             first_uncounted = blocks_needed(positions.stop, size)
             total += first_uncounted - first_block
+        if group.kind == "window" and self._rules.ring_windows:
+            return max(total, self._ring_blocks(group, span.end + self._preallocated))
         return total
+
+    def _ring_blocks(self, group: Group, length: int) -> int:
+        """A ring keeps all its blocks, even where what is read would fit in fewer."""
+        size = self._config.block_size
+        whole_ring = blocks_needed(group.sinks, size) + blocks_needed(group.window, size)
+        return min(whole_ring, blocks_needed(length, size))

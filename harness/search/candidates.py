@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from msgspec.structs import fields
 from msgspec.structs import replace as replace_in_op
 
 from kvproof.harness.cases.case import Case
-from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.ops import Op, Schedule
 from kvproof.harness.cases.smaller import (
     PromptChange,
     halvings,
@@ -55,6 +56,14 @@ def without_one_op(case: Case) -> Iterator[Case]:
     """Yield the case without its first op, then without its second, and so on."""
     for at in range(len(case.ops)):
         yield _with_ops(case, case.ops[:at] + case.ops[at + 1 :])
+
+
+def with_merged_steps(case: Case) -> Iterator[Case]:
+    """Yield the case with two runs of steps in a row made one."""
+    for at, (first, second) in enumerate(pairwise(case.ops)):
+        if isinstance(first, Schedule) and isinstance(second, Schedule):
+            both = replace_in_op(second, steps=first.steps + second.steps)
+            yield _with_ops(case, (*case.ops[:at], both, *case.ops[at + 2 :]))
 
 
 def with_smaller_config(case: Case) -> Iterator[Case]:
@@ -106,6 +115,7 @@ PASSES: tuple[Pass, ...] = (
     without_requests,
     with_plainer_ops,
     without_one_op,
+    with_merged_steps,
     with_smaller_config,
     with_smaller_prompts,
     with_smaller_blocks,

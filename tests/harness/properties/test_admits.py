@@ -118,3 +118,10 @@ def test_a_request_waits_only_for_a_declared_reason(history, limit, is_owed):
     steps = [facts.Planned([h.reader("A", [1])])] * 10
     verdict = h.verdict(*arrivals, *steps)
     assert verdict == ("admits: a request that fits is left waiting" if is_owed else None)
+
+
+@pytest.mark.parametrize(("is_ring", "longest"), [(False, 6), (True, 4)])
+def test_a_ring_keeps_its_whole_window(history, is_ring, longest):
+    h = history(config=Config(2, 4, (Group("window", window=3),)), ring_windows=is_ring)
+    assert h.verdict(*h.served(h.reader("A", [1] * 4)), refuses(longest + 1)) is None
+    assert h.verdict(refuses(longest)) == "admits: admit with window groups"
