@@ -1,5 +1,7 @@
 """Estimate what a case costs to run, in small ops. Unlike a clock, it gives one seed one run."""
 
+from collections.abc import Sequence
+from itertools import chain, repeat
 from math import sqrt
 
 from kvproof.harness.cases import ops
@@ -97,9 +99,9 @@ class Meter:
         return 1 / _STEPS + self._groups * (requests / _REQUESTS_LOCATED + tokens / _TOKENS_READ)
 
 
-def effort_of(case: Case) -> float:
-    """Return about how many small ops cost as much as this case."""
+def effort_of(case: Case, notes: Sequence[str] = ()) -> float:
+    """Return about how many small ops cost as much as this case. A run's notes say it better."""
     meter = Meter(case.contract, case.config)
-    for op in case.ops:
-        meter.add(op)
+    for op, note in zip(case.ops, chain(notes, repeat("")), strict=False):
+        meter.add(op, note)
     return meter.spent

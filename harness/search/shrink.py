@@ -22,7 +22,7 @@ def shrink(outcome: Outcome, attempt: Attempt, *, only_deletes: bool = False) ->
     No candidate is larger than its case, and none is tried twice, so this ends.
     """
     passes = candidates.DELETIONS if only_deletes else candidates.PASSES
-    tries = _Tries(outcome.case, attempt)
+    tries = _Tries(outcome, attempt)
     has_improved = True
     while has_improved:
         has_improved = False
@@ -57,9 +57,11 @@ def without_one_op(case: Case) -> Iterator[Case]:
 class _Tries:
     """Runs each candidate at most once, while there is effort left."""
 
-    def __init__(self, case: Case, attempt: Attempt) -> None:
+    def __init__(self, first: Outcome, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._tried = {_key(case)}
+        self._tried = {_key(first.case)}
+        # A candidate has no notes yet, and ops that are refused cost far less than they seem to.
+        self._discount = effort_of(first.case, first.notes) / effort_of(first.case)
         self._effort_left: float = _EFFORT_MAX
 
     def first_failure(self, cases: Iterator[Case], start: int) -> tuple[int, Outcome] | None:
@@ -72,7 +74,7 @@ class _Tries:
             if (key := _key(case)) in self._tried:
                 continue
             self._tried.add(key)
-            cost = effort_of(case)
+            cost = self._discount * effort_of(case)
             self._effort_left -= cost
             effort, tries = effort + cost, tries + 1
             if outcome := self._attempt(case):

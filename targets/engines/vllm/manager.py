@@ -39,6 +39,7 @@ class VllmCache:
         blocks, hit = self._adapter.look_up(self.manager, new)
         count = min(budget, new.num_tokens - hit)
         if self.manager.allocate_slots(new, count, hit, blocks) is None:
+            self._give_up(new)
             return None
         new.status, new.num_computed_tokens = RequestStatus.RUNNING, hit
         self._live[request] = _Live(new, hit + count)
@@ -96,6 +97,12 @@ class VllmCache:
     def entries(self) -> Iterable[Entry]:
         with_groups = self._adapter.EVENTS_NAME_GROUPS
         return translate.entries_of(self.manager.block_pool, with_groups=with_groups)
+
+    def _give_up(self, refused: Any) -> None:
+        """Abort a waiting request, as vLLM's scheduler does. Blocks that it kept show as a leak."""
+        if not any(self.manager.get_block_ids(refused.request_id)):
+            refused.status = RequestStatus.FINISHED_ABORTED
+            self.manager.free(refused)
 
     def _allocate(self, live: _Live, count: int) -> bool:
         """Ask for `count` more slots. vLLM is told of all the step's tokens, each time."""

@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from kvproof.testing import machine_tests, regression_tests
+from kvproof import Config, Group
+from kvproof.harness.cases.case import Case
+from kvproof.harness.cases.ops import Admit
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.executor import Executor
+from kvproof.testing import load_target, machine_tests, regression_tests
 
 test_machines = machine_tests("vllm")
 test_the_bugs_of_0_16_are_fixed = regression_tests(
@@ -21,6 +26,13 @@ def test_no_false_alarm_with_every_feature_reached(search):
     assert all(
         result.reached[name] for name in ("window_hits", "state_hits", "hybrid_hits", "events")
     )
+
+
+def test_refused_requests_leave_nothing_behind():
+    hybrid = Config(1, 4, (Group("full"), Group("state")))
+    refused = [Admit(f"R{number}", PromptData((1,) * 20)) for number in range(500)]
+    outcome = Executor(load_target("vllm")).run(Case("cache", hybrid, tuple(refused)))
+    assert (outcome.breach, outcome.reached["refusals"]) == (None, 500)
 
 
 def keys_without_extras(patches):
