@@ -5,7 +5,7 @@ import copy
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,33 +35,31 @@ def check(target: str, search: Search) -> Result:
         return CheckJob(*load_target(target), search, Path(out), Baseline(), Observer()).run()
 
 
-def time_to_find(seeds: int) -> None:
-    """A miss counts as the whole budget, which flatters the driver that missed."""
-    print("\n| Planted bug | swarm: found, median ms, ops | hypothesis: found, median ms, ops |")
-    print("|---|---|---|")
-    ratios, lengths, misses = [], [], dict.fromkeys(DRIVERS, 0)
+def time_to_find(driver: Driver, seeds: int) -> dict[str, float]:
+    """Return each bug's median seconds. A miss counts as the whole budget, which flatters."""
+    print(f"\n| Planted bug | Found by {driver} | Median ms | Median ops when shrunk |")
+    print("|---|---|---|---|")
+    medians, lengths = {}, []
     for bug in BUGS:
-        seconds: dict[Driver, list[float]] = {driver: [] for driver in DRIVERS}
-        shrunk: dict[Driver, list[int]] = {driver: [] for driver in DRIVERS}
-        for seed in range(1, seeds + 1):
-            for driver in DRIVERS:
-                search = Search(seed, driver, SECONDS_DEFAULT, fail_fast=True)
-                found = check(f"planted:{bug}", search).findings[:1]
-                seconds[driver].append(found[0].found_after_seconds if found else SECONDS_DEFAULT)
-                shrunk[driver] += [len(finding.case.ops) for finding in found]
-                misses[driver] += not found
-        medians = {driver: statistics.median(seconds[driver]) for driver in DRIVERS}
-        cells = (
-            f"{len(shrunk[driver])}/{seeds}, {medians[driver] * 1000:,.0f},"
-            f" {statistics.median(shrunk[driver] or [0]):g}"
-            for driver in DRIVERS
-        )
-        print(f"| `{bug}` | {' | '.join(cells)} |", flush=True)
-        ratios.append(medians["hypothesis"] / medians["swarm"])
-        lengths += shrunk["swarm"]
-    print(f"\n  misses in {seeds * len(BUGS)} searches: {misses}")
-    show_ratio("hypothesis / swarm, geometric mean", statistics.geometric_mean(ratios), least=5)
-    show_ratio("median ops in swarm's shrunk cases", statistics.median(lengths), most=6)
+        searches = [Search(1 + n, driver, SECONDS_DEFAULT, fail_fast=True) for n in range(seeds)]
+        found = [each for s in searches for each in check(f"planted:{bug}", s).findings[:1]]
+        seconds = [finding.found_after_seconds for finding in found]
+        medians[bug] = statistics.median(seconds + [SECONDS_DEFAULT] * (seeds - len(found)))
+        shrunk = [len(finding.case.ops) for finding in found]
+        lengths += shrunk
+        cells = f"{len(found)}/{seeds} | {medians[bug] * 1000:,.0f}"
+        print(f"| `{bug}` | {cells} | {statistics.median(shrunk or [0]):g} |", flush=True)
+    print(f"\n  found in {len(lengths)} of {seeds * len(BUGS)} searches")
+    show_ratio("median seconds", statistics.median(medians.values()), most=0.3)
+    show_ratio("median ops in shrunk cases", statistics.median(lengths), most=6)
+    return medians
+
+
+def compare_drivers(drivers: Sequence[Driver], seeds: int) -> None:
+    seconds = {driver: time_to_find(driver, seeds) for driver in drivers}
+    if set(drivers) == set(DRIVERS):
+        ratios = [seconds["hypothesis"][bug] / seconds["swarm"][bug] for bug in BUGS]
+        show_ratio("hypothesis / swarm, geometric mean", statistics.geometric_mean(ratios), least=5)
 
 
 def rate_ratio(title: str, searches: dict[str, Search], least: float) -> None:
@@ -126,10 +124,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["find", "rates"])
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--driver", choices=DRIVERS, action="append")
     arguments = parser.parse_args()
     print(hardware())
     if arguments.only != "rates":
-        time_to_find(arguments.seeds)
+        compare_drivers(arguments.driver or DRIVERS, arguments.seeds)
     if arguments.only != "find":
         default = Search(0, seconds=SECONDS_DEFAULT)
         drivers = {driver: replace(default, driver=driver) for driver in DRIVERS}

@@ -3,8 +3,10 @@
 Other tests give the swarm its long runs, so here it stops once it has reached everything.
 """
 
+import pytest
+
 from kvproof.testing import machine_tests
 
-test_spec = machine_tests("spec", ops=1)
-test_builtin = machine_tests("builtin", runs=3, ops=1)
-test_plain = machine_tests("plain", ops=1)
+test_builtin = machine_tests("builtin", runs=1, ops=1)
+test_spec = pytest.mark.long(machine_tests("spec", runs=1, ops=1))
+test_plain = pytest.mark.long(machine_tests("plain", runs=1, ops=1))

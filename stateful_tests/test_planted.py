@@ -12,7 +12,15 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 
-NEED_A_LONG_LIFE = ("aborts-kept", "buffer-grows", "jobs-kept")
+SLOW_TO_FIND_OR_SHRINK = (
+    "aborts-kept",
+    "buffer-grows",
+    "clear-spares-tier",
+    "copies-coalesced",
+    "jobs-kept",
+    "key-skips-middle",
+    "third-rollback-lost",
+)
 
 
 def steps_to(breach, case):
@@ -22,7 +30,7 @@ def steps_to(breach, case):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.long) if name in NEED_A_LONG_LIFE else name
+        pytest.param(name, marks=pytest.mark.long) if name in SLOW_TO_FIND_OR_SHRINK else name
         for name in BUGS
     ],
 )

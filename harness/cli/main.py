@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import importlib
+import io
 import os
 import signal
 import sys
@@ -68,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     owns_the_process = argv is None
     if owns_the_process:
         leftovers.end_children_at_exit()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text may not fit their locale.
+            sys.stdout.reconfigure(errors="backslashreplace")
     # A CI job's timeout or a closed terminal should keep the findings, as Ctrl-C does.
     numbers = [signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.

@@ -105,7 +105,7 @@ class StateKeepsDrafts(PlainCache):
         super().truncate(request, length)
 
 
-@breaks("no-crash")
+@breaks("no-crash", "reuses")
 class CommitEvictsSelf(PlainCache):
     """Making room for a snapshot prunes the committer's own chain."""
 

@@ -27,9 +27,13 @@ def blocks_of(page, languages):
     return re.findall(rf"^```({languages})\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
-def pages_with(languages):
-    pages = [page for page in PAGES if blocks_of(page, languages)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+def pages_with(languages, slow=()):
+    pages = [
+        pytest.param(page, id=page.name, marks=[pytest.mark.long] * (page.name in slow))
+        for page in PAGES
+        if blocks_of(page, languages)
+    ]
+    return pytest.mark.parametrize("page", pages)
 
 
 def output_of(command, folder):
@@ -48,7 +52,7 @@ def run_console(text, folder):
         assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
 
 
-@pages_with(RUNNABLE)
+@pages_with(RUNNABLE, slow=("ci.md", "reading-a-finding.md", "your-cache.md"))
 def test_the_examples_run(page, tmp_path):
     for language, text in blocks_of(page, RUNNABLE):
         if named := re.match(r"# (\w+\.\w+)\n", text):

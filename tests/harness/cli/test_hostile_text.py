@@ -80,3 +80,14 @@ def test_in_the_exported_test(cli, case, tmp_path):
     )
     assert "AssertionError: no-crash: attach raised ValueError" in done.stdout
     assert "\x1b" not in done.stdout
+
+
+def test_text_that_the_locale_lacks_is_spelt_out(cli, tmp_path, regression):
+    (tmp_path / "known.toml").write_bytes(
+        "[[known]]\ntarget = '*'\nproperty = 'right-kv'\nsignature = 'differs in lora'\n"
+        "reason = 'déjà vu'".encode()
+    )
+    arguments = ("replay", regression("lora-ignored"), "--baseline", "known.toml")
+    done = cli(*arguments, env={"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0
+    assert r"d\xe9j\xe0 vu" in done.stdout

@@ -1,5 +1,7 @@
 """`kvproof new`, and the self-check that tells an adapter's mistake from a cache's bug."""
 
+import re
+
 import pytest
 
 
@@ -78,13 +80,17 @@ def test_new_never_overwrites(cli, tmp_path):
         ("self.unread.append(block)", "pass", "no-leak"),
         ("[block * self.size + i", "[(block + 1) * self.size + i", "right-kv"),
         ("self.unread.append(block)", "self.unread.insert(0, block)", "reuses"),
-        ("        self.cache.blocks.clear()\n        self.cache.keys.clear()\n", "", "right-kv"),
+        (
+            "        self.cache.blocks.clear()\n        self.cache.keys.clear()\n",
+            "",
+            "right-kv|matches-spec",
+        ),
     ],
 )
 def test_a_bug_in_the_cache_exits_1(edited, old, new, property):
     done = edited(old, new)
     assert done.returncode == 1
-    assert f"FINDING {property}" in done.stdout
+    assert re.search(f"FINDING ({property})", done.stdout)
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,7 @@ def test_a_slow_call_is_no_finding(cli, name):
     assert (done.returncode, done.value["findings"]) == (0, [])
 
 
+@pytest.mark.long
 def test_a_machine_that_was_paused_is_no_finding(start):
     process = start("spec", "--ops", "20000", "--patience", "1")
     process.stderr.readline()

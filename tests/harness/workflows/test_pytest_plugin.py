@@ -19,6 +19,7 @@ test_cache = machine_tests({!r}, examples=60, ops=1000)
 """
 
 
+@pytest.mark.long
 def test_the_machines_pass_on_a_good_cache(pytester):
     pytester.makepyfile(MACHINES.format("spec"))
     pytester.runpytest_subprocess().assert_outcomes(passed=3)
