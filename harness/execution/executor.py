@@ -48,7 +48,7 @@ class Execution:
         self._notes: list[str] = []
         self._uses_fuel = uses_fuel
         self._size = slots_in(config)
-        self._is_out_of_time = False
+        self.is_out_of_time = False
         if journal:
             journal.begin(contract, config)
         factory, rules = getattr(target, contract), target.rules
@@ -60,11 +60,11 @@ class Execution:
         except Violation as violation:
             self._keep(violation, None)
         except OutOfTime:
-            self._is_out_of_time = True
+            self.is_out_of_time = True
 
     def apply(self, op: Op) -> str:
         """Add an op to the case, run it and return its note. After a breach, do nothing."""
-        if self.breach or not self.run or self._is_out_of_time:
+        if self.breach or not self.run or self.is_out_of_time:
             return SKIPPED
         self._ops.append(op)
         if self._journal:
@@ -79,13 +79,13 @@ class Execution:
             note = ""
             self._keep(violation, op_index=len(self._ops) - 1)
         except OutOfTime:
-            note, self._is_out_of_time = SKIPPED, True
+            note, self.is_out_of_time = SKIPPED, True
         self._notes.append(note)
         return note
 
     def finish(self) -> Outcome:
         """Do what ends every case, such as releasing and clearing all, and return the outcome."""
-        if self.run and not self.breach and not self._is_out_of_time:
+        if self.run and not self.breach and not self.is_out_of_time:
             if self._journal:
                 self._journal.finishing()
             ending: list[Op] = []
@@ -95,14 +95,12 @@ class Execution:
             except Violation as violation:
                 self._keep(violation, None, tuple(ending))
             except OutOfTime:
-                self._is_out_of_time = True
+                self.is_out_of_time = True
         return self.outcome()
 
     def outcome(self) -> Outcome:
         """Return what the case has given so far."""
-        outcome = Outcome(
-            self._case(), self.breach, self._notes, is_unfinished=self._is_out_of_time
-        )
+        outcome = Outcome(self._case(), self.breach, self._notes, is_unfinished=self.is_out_of_time)
         if self.run:
             outcome.reached = +self.run.reached  # Without the counts that are 0.
             outcome.undeclared = tuple(sorted(self.run.undeclared))

@@ -154,7 +154,7 @@ class _Swarm:
                 moves = MOVES[contract](self._choose, execution.run, self._profile, menu)
                 for op in workload(self._choose, moves):
                     meter.add(op, execution.apply(op))
-                    if execution.breach:
+                    if execution.breach or execution.is_out_of_time:
                         break
             return execution.finish()
 
