@@ -1,4 +1,4 @@
-"""Share a search's effort between drawn cases and scale cases, two parts to one."""
+"""Share a search's effort between drawn cases and scale cases, three parts to two."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from kvproof.harness.execution.executor import Executor
 from kvproof.harness.isolation.guard import Guard
 
 _OPS_BEFORE_SCALE = 3000  # Most bugs show in a small case, which is also far quicker to shrink.
-_PARTS_FOR_DRAWN_CASES = 2
+_DRAWN_PER_SCALE = 1.5
 _TOKENS_THAT_COST_A_CALL = 20
 
 
@@ -32,9 +32,9 @@ class ScalePacer:
     def is_turn_of_scale(self) -> bool:
         """Say whether scale cases have had less than their share."""
         drawn, scale = self._drawn, self._scale
-        if drawn.ops < _OPS_BEFORE_SCALE or drawn.effort < _PARTS_FOR_DRAWN_CASES * scale.effort:
+        if drawn.ops < _OPS_BEFORE_SCALE or drawn.effort < _DRAWN_PER_SCALE * scale.effort:
             return False
-        return self._is_by_time or drawn.ops >= _PARTS_FOR_DRAWN_CASES * scale.ops
+        return self._is_by_time or drawn.ops >= _DRAWN_PER_SCALE * scale.ops
 
     def drawn(self, outcomes: Iterator[Outcome]) -> Outcome:
         """Return the next drawn case's outcome."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kvproof.harness.cases.case import Contract
-from kvproof.harness.cases.ops import Kind, Op, Release, Resume, Shutdown, Step
+from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown, Step
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.moves import Moves
@@ -17,6 +17,7 @@ Workload = Callable[[Choose, Moves[Any]], Iterator[Op]]
 _LENGTHS = (8, 16, 24, 48)
 _CASES_PER_READ_BACK = 3
 _READ_BACKS = 5
+_READ_BACKS_PER_CLEAR = 3
 _WORKING_SET_MAX = 12
 _WAVES = (3, 5, 8)
 _WAVE_SIZES = (1, 2, 3, 4, 6)
@@ -118,6 +119,8 @@ def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
 def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """End every request, and ask for what the last ones left: a wrong key shows only on a hit."""
     yield from moves.leave(choose, staying=0)
+    if sometimes(choose, _READ_BACKS_PER_CLEAR):  # Then none of it may be there.
+        yield from one_of_each(choose, moves, [Clear])
     recent, size = moves.run.history[-_READ_BACKS:], moves.run.config.block_size
     for earlier in islice(cycle(reversed(recent)), _READ_BACKS):
         if moves.is_stuck:
