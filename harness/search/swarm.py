@@ -138,7 +138,7 @@ class _Swarm:
         meter = Meter(contract, start.config)
         workload: Workload = partial(plot, meter=meter)
         if shape == SMALL:
-            workload = draw_small_workload(self._choose, contract)
+            workload = draw_small_workload(self._choose, start)
         outcome = self._play(start, menu, workload, meter)
         self._steering[contract].record(traits, is_breach=outcome.breach is not None)
         return outcome, meter.spent

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases.case import Contract
+from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown, Step
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes
@@ -30,9 +30,12 @@ _MARATHON_WAVE_SIZE = 7  # No power of two is a multiple, so a count wraps insid
 _MARATHON_PROMPTS = 40
 
 
-def draw_small_workload(choose: Choose, contract: Contract) -> Workload:
-    """Return one that suits the contract. Most draw their ops one by one."""
-    return pick(choose, _SMALL_WORKLOADS[contract])
+def draw_small_workload(choose: Choose, case: Case) -> Workload:
+    """Return one that suits the case. Most draw their ops one by one."""
+    has_lower_tier = case.config.host_blocks or case.config.disk_blocks
+    if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
+        return _waves
+    return pick(choose, _SMALL_WORKLOADS[case.contract])
 
 
 def marathon(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
