@@ -75,6 +75,7 @@ def _mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
 def _habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """The same few things happen to one request again and again, and it decodes after each."""
     kinds = [kind for kind in dict.fromkeys(moves.kinds) if kind not in _NO_HABITS]
+    kinds += 2 * [kind for kind in kinds if kind.capability]  # Their code is the least trodden.
     habits = [pick(choose, kinds) for _ in range(1 + choose(_HABITS_MAX))]
     length = moves.palette.length(choose, blocks=pick(choose, (1, 3)))
     yield from moves.arrive(choose, moves.palette.marked_prompt(choose, length))
