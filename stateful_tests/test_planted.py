@@ -12,28 +12,13 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 
-SLOW_TO_FIND_OR_SHRINK = (
-    "aborts-kept",
-    "buffer-grows",
-    "clear-spares-tier",
-    "copies-coalesced",
-    "jobs-kept",
-    "key-skips-middle",
-    "third-rollback-lost",
-)
-
 
 def steps_to(breach, case):
     return len(case.ops) + len(breach.ending)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=pytest.mark.long) if name in SLOW_TO_FIND_OR_SHRINK else name
-        for name in BUGS
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("name", BUGS)
 def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
     (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     target, case = load_target(f"planted:{name}"), finding.case

@@ -52,7 +52,7 @@ def run_console(text, folder):
         assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
 
 
-@pages_with(RUNNABLE, slow=("ci.md", "reading-a-finding.md", "your-cache.md"))
+@pages_with(RUNNABLE, slow=("ci.md", "embedding.md", "reading-a-finding.md", "your-cache.md"))
 def test_the_examples_run(page, tmp_path):
     for language, text in blocks_of(page, RUNNABLE):
         if named := re.match(r"# (\w+\.\w+)\n", text):

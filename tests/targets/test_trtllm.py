@@ -34,6 +34,7 @@ def test_the_tree_loads_with_no_gpu_from(cli, arguments, env):
     assert "TensorRT-LLM 0.0.stand-in" in done.stdout
 
 
+@pytest.mark.long
 def test_a_hang_in_it_is_found_and_replays_with_its_source(edited):
     flaw = "self.next = {scope: root for scope, root in self.next.items() if not root.next}"
     (finding,) = edited("self.next.popitem()", flaw).value["findings"]

@@ -63,7 +63,7 @@ def wait_for_a_case(folder):
     ("name", "property", "place"),
     [
         ("python_loop", "terminates", "in spin"),
-        ("native_loop", "terminates", "in spin_natively"),
+        pytest.param("native_loop", "terminates", "in spin_natively", marks=pytest.mark.long),
         ("lock", "terminates", "in block"),
         ("segfault", "no-crash", "in start_a_process_and_crash"),
         ("exits", "no-crash", "exit status 0"),

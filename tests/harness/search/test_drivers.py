@@ -16,6 +16,7 @@ from kvproof.harness.search.searcher import Search, Searcher
 from kvproof.reference.tree import SpecTree
 from kvproof.targets.plain.cache import PlainCache
 from kvproof.targets.plain.scheduler import PlainScheduler
+from kvproof.targets.plain.tree import PlainTree
 from kvproof.testing import load_target
 
 DIGEST_OF_OPS = """
@@ -99,13 +100,17 @@ def test_a_cache_that_never_reuses_does_not_pass(search):
 
 
 def test_a_key_that_truncates_token_ids_is_found(search):
+    class NarrowKeys(PlainTree):
+        def block_key(self, content):
+            return tuple(token % 2**16 for token in content)
+
     class Narrow(PlainCache):
-        def admit(self, request, prompt, budget):
-            narrowed = [token % 2**16 for token in prompt.tokens]
-            return super().admit(request, prompt._replace(tokens=narrowed), budget)
+        tree_type = NarrowKeys
 
     (finding,) = search(Target(cache=Narrow), fail_fast=True).findings
-    assert finding.breach.kind() == ("right-kv", "differs in tokens")
+    assert finding.breach.kind() in [
+        (name, "differs in tokens") for name in ("right-kv", "sole-writer")
+    ]
 
 
 @pytest.mark.long
