@@ -1,6 +1,7 @@
 """The smaller cases that the shrinker tries. Each pass yields them lazily, the boldest first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -9,7 +10,7 @@ from msgspec.structs import fields
 from msgspec.structs import replace as replace_in_op
 
 from kvproof.harness.cases.case import Case
-from kvproof.harness.cases.ops import Op, Schedule
+from kvproof.harness.cases.ops import Admit, Op, Schedule
 from kvproof.harness.cases.smaller import (
     PromptChange,
     halvings,
@@ -25,6 +26,7 @@ Pass = Callable[[Case], Iterator[Case]]
 _FIELDS_THAT_NAME_REQUESTS = ("request", "child")
 _OPS_IN_A_LONG_CASE = 16
 _SIZES_COUNTED_MAX = 8
+_BLOCKS_OF_A_FILLER_MAX = 4
 
 
 def without_runs(case: Case) -> Iterator[Case]:
@@ -43,7 +45,7 @@ def without_kinds(case: Case) -> Iterator[Case]:
 
 def without_requests(case: Case) -> Iterator[Case]:
     """Yield the case without half of its requests, then without fewer, and at last without one."""
-    owners = [getattr(op, "child", op.subject()) for op in case.ops]
+    owners = list(_owners(case))
     names = list(dict.fromkeys(owners))
     for length in (*halvings(len(names)), 1):
         for start in range(0, len(names), length):
@@ -70,6 +72,14 @@ def with_smaller_config(case: Case) -> Iterator[Case]:
     """Yield the same ops under simpler configs."""
     for config in _smaller_configs(case.config):
         yield replace(case, config=config)
+
+
+def with_smaller_pool_and_fewer_requests(case: Case) -> Iterator[Case]:
+    """Requests that only fill the pool can go only together with the blocks that they fill."""
+    pool = case.config.num_blocks
+    for fewer in without_requests(case):
+        for blocks in range(max(pool - _BLOCKS_OF_A_FILLER_MAX, 1), pool):
+            yield replace(fewer, config=replace(case.config, num_blocks=blocks))
 
 
 def with_smaller_prompts(case: Case) -> Iterator[Case]:
@@ -120,6 +130,7 @@ PASSES: tuple[Pass, ...] = (
     with_smaller_prompts,
     with_smaller_blocks,
     with_one_smaller_op,
+    with_smaller_pool_and_fewer_requests,
 )
 
 
@@ -138,6 +149,15 @@ def renamed(case: Case) -> Case:
                 changes[field] = new_names[old_name]
         ops.append(replace_in_op(op, **changes))
     return _with_ops(case, ops)
+
+
+def _owners(case: Case) -> Iterator[Hashable]:
+    """Yield the request of each op. A name that is admitted again is another request."""
+    admissions: Counter[Hashable] = Counter()
+    for op in case.ops:
+        name = getattr(op, "child", op.subject())
+        admissions[name] += isinstance(op, Admit)
+        yield name, admissions[name]
 
 
 def _with_ops(case: Case, ops: Iterable[Op]) -> Case:
