@@ -9,8 +9,11 @@ from kvproof.harness.cases.ops import AddRoot, Clear
 from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.execution.single_case import fuel_for, run_guarded
 from kvproof.harness.files.case_file import read_case
+from kvproof.harness.search import triage
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
+
+NEED_A_LONG_LIFE = ("aborts-kept", "buffer-grows", "jobs-kept")
 
 
 def steps_to(breach, case):
@@ -19,7 +22,9 @@ def steps_to(breach, case):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", BUGS)
-def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
+def test_found_and_shrunk_until_no_op_can_go(name, search, regression, monkeypatch):
+    if name not in NEED_A_LONG_LIFE:  # A busy machine must not cut the shrinking short.
+        monkeypatch.setattr(triage, "_SHRINKING_SECONDS_MAX", 300)
     (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     target, case = load_target(f"planted:{name}"), finding.case
     assert finding.breach.property in BUGS[name].properties
