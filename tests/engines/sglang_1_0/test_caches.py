@@ -27,7 +27,7 @@ def test_no_false_alarm_with_every_feature_reached(search, baseline, target):
 
 
 def test_the_collision_is_found_unaided(search):
-    (finding,) = search("sglang", fail_fast=True).findings
+    (finding,) = search("sglang", ops=60_000, fail_fast=True).findings
     assert finding.breach.kind() == COLLISION
     assert len(finding.case.ops) <= 6
 
