@@ -47,6 +47,7 @@ class MustReside:
         self._rules = rules
         self._has_windows = "window" in kinds
         self._has_states = "state" in kinds
+        self._has_lower_tier = bool(config.host_blocks or config.disk_blocks)
         self._groups = config.groups
         self._size = config.block_size
         self._hit_margin = rules.hit_margin
@@ -92,13 +93,16 @@ class MustReside:
         self._prompt_lengths[request] = prompt_length
         self.grow(request, 0, length_max)
 
-    def reuse(self, request: str, keys: Sequence[int], hit: int) -> None:
-        """Note what a request found, when it was looked up with these keys."""
+    def reuse(
+        self, request: str, keys: Sequence[int], hit: int, *, is_offered: bool = False
+    ) -> None:
+        """Note what a request found with these keys. KV from outside may have been on offer."""
         if hit % self._size:  # The block that it copies from is used too.
             self.survivors.take(None, [1] * len(self._groups))
         self._pass_through(self._block_ends(keys, 0, len(keys)))
         looked_up = (len(keys) - self._hit_margin) // self._size
-        self.survivors.reuse(request, self._block_ends(keys, 0, hit), looked_up)
+        may_load = self.may_have_evicted and (self._has_lower_tier or is_offered)
+        self.survivors.reuse(request, self._block_ends(keys, 0, hit), looked_up, may_load=may_load)
 
     def grow(self, request: str, start: int, end: int, drafts: int = 0) -> None:
         """Give a request slots for these positions."""
@@ -113,6 +117,7 @@ class MustReside:
 
     def publish(self, request: str, keys: Sequence[int], start: int, end: int) -> None:
         """Make the blocks that end among these positions reusable."""
+        self.survivors.settle(request)
         ends = self._block_ends(keys, start, end)
         if not ends:
             return

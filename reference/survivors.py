@@ -9,6 +9,7 @@ block the last time at which it is sure to be there.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules
@@ -21,6 +22,7 @@ _NEVER = -1
 class _Request:
     blocks: int = 0  # The most that it holds.
     pinned: list[int] = field(default_factory=list)  # The leading blocks that it surely reads.
+    arriving: Sequence[int] = ()  # The rest of its hit, which may be copies of its own for now.
     looked_up_at: int = 0
     looked_up: int = 0  # How many of its blocks the lookup asked for.
     is_adrift: bool = True  # Something before its next block may have been evicted.
@@ -50,7 +52,7 @@ class Survivors:
         """Say whether groups of this kind must have the block now, on some tier."""
         if self._rules.extra_blocks is None and not self._is_lru:
             return False  # Its slots index no pool, so it may have a store with a life of its own.
-        if kind == "full" and self._readers[key] and key not in self._doubled:
+        if kind == "full" and self._is_pinned(key):
             return True
         return self.clock <= self._until[kind].get(key, _NEVER)
 
@@ -65,16 +67,31 @@ class Survivors:
             self._live.setdefault(request, _Request()).blocks += count
             self._held += count
 
-    def reuse(self, request: str, hit: Sequence[int], looked_up: int) -> None:
-        """Pin the blocks of a request's hit."""
+    def reuse(self, request: str, hit: Sequence[int], looked_up: int, *, may_load: bool) -> None:
+        """Pin the blocks of a request's hit, up to the first that it may have had to load."""
         live = self._live[request]
         live.looked_up, live.looked_up_at, live.is_adrift = looked_up, self._commits, False
-        for key in hit:
+        in_place = list(takewhile(self._is_on_device, hit)) if may_load else hit
+        for key in in_place:
             if key not in self._published_at or key in self._doubled:
                 live.is_adrift = True
             self._pin(live, key)
+        live.arriving = hit[len(in_place) :]
+        for key in live.arriving:  # A load may take it out of its tier.
+            self._until["full"].pop(key, None)
         if self._lower_blocks:  # A block that comes up may stay below as well.
             self.clock += len(hit) * (len(self._groups) if self._rules.shared_pool else 1)
+
+    def settle(self, request: str) -> None:
+        """Offer the cache what a request may have loaded. It need not share that any sooner."""
+        live = self._live[request]
+        self._commits += 1
+        for index, key in enumerate(live.arriving, len(live.pinned)):
+            if key in self._published_at:
+                self._offer(key, live, index)
+            else:
+                live.is_adrift = True
+        live.arriving = ()
 
     def publish(self, request: str, keys: Sequence[int], first_index: int) -> None:
         """Offer the cache a run of a request's blocks, and the state after the last."""
@@ -84,10 +101,7 @@ class Survivors:
         for index, key in enumerate(keys, first_index):
             if index < len(live.pinned):
                 continue
-            if live.is_adrift or self._may_have(key, live, index):
-                self._double(key, live)
-            self._published_at[key] = self._commits
-            self._pin(live, key)
+            self._offer(key, live, index)
             if not was_adrift:
                 self._keep(key, is_last=key == keys[-1])
 
@@ -106,11 +120,25 @@ class Survivors:
         """Note that a live request may have let go of its blocks, or have copies of its own."""
         live = self._live[request]
         self._readers.subtract(live.pinned)
-        live.pinned, live.is_adrift = [], True
+        live.pinned, live.arriving, live.is_adrift = [], (), True
 
     def lose_idle_blocks(self) -> None:
         """Note that any block with no reader may have gone."""
         self.clock += self._room + self._lower_blocks + 1
+
+    def _is_on_device(self, key: int) -> bool:
+        if self._lower_blocks:  # Then `has` speaks of every tier.
+            return self._is_pinned(key)
+        return self.has("full", key)
+
+    def _is_pinned(self, key: int) -> bool:
+        return self._readers[key] > 0 and key not in self._doubled
+
+    def _offer(self, key: int, live: _Request, index: int) -> None:
+        if live.is_adrift or self._may_have(key, live, index):
+            self._double(key, live)
+        self._published_at[key] = self._commits
+        self._pin(live, key)
 
     def _may_have(self, key: int, live: _Request, index: int) -> bool:
         """Say whether the cache may already have a block that a request has just computed."""

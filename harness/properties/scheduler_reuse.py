@@ -17,6 +17,7 @@ class _Job:
     length_max: int
     owed: int  # When it was submitted, which is when some schedulers look it up.
     is_alone: bool  # Nothing else can have taken a block since then.
+    is_offered: bool  # It may load some of its KV from outside.
     computed: tuple[list[int], int] = ([], 0)  # Fingerprints, and how many are committed.
 
 
@@ -49,7 +50,9 @@ class SchedulerReuses(Check):
         owed = 0 if fact.is_loaded else self._owed(prompt, is_alone=is_alone)
         for other in self._jobs.values():
             other.is_alone = False
-        self._jobs[fact.request] = _Job(fact.script, prompt, length_max, owed, is_alone)
+        self._jobs[fact.request] = _Job(
+            fact.script, prompt, length_max, owed, is_alone, is_offered=fact.is_loaded
+        )
         self._idle_steps = 0
         self._spec.submit(fact.request, len(prompt), length_max)
         if fact.priority:
@@ -82,7 +85,8 @@ class SchedulerReuses(Check):
         if not self._is_excused:
             judge_hit(self.context, reader.name, reader.start, owed, is_full=spec.may_have_evicted)
         if fact.steps_waited == 0:  # Otherwise there is no telling when it was looked up.
-            spec.reuse(reader.name, job.prompt, min(reader.start, len(job.prompt)))
+            hit = min(reader.start, len(job.prompt))
+            spec.reuse(reader.name, job.prompt, hit, is_offered=job.is_offered)
 
     @hears(facts.Delivered)
     def _delivered(self, fact: facts.Delivered) -> None:

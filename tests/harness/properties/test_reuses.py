@@ -99,6 +99,29 @@ def test_under_lru_order_a_block_lasts_until_enough_others_are_used(
     assert verdict_after(lasts_for + 1) is None
 
 
+@pytest.mark.parametrize("offloads", [False, True])
+@pytest.mark.parametrize(
+    ("host_blocks", "is_committed", "verdict"),
+    [(3, False, None), (3, True, MISSED_WHEN_FULL), (0, False, MISSED_WHEN_FULL)],
+)
+def test_a_hit_that_may_have_been_loaded_is_owed_to_others_from_its_commit(
+    history, offloads, host_blocks, is_committed, verdict
+):
+    h = history(config=Config(2, 8, host_blocks=host_blocks), evicts_lru=True, offloads=offloads)
+    admitted, *step = h.served(h.reader("C", [1] * 5, start=4))
+    pushed_out = come_and_go(h, "G", [8] * 16)
+    assert in_a_full_pool(h, *pushed_out, admitted, *step * is_committed) == verdict
+
+
+@pytest.mark.parametrize(("is_loaded", "verdict"), [(True, None), (False, MISSED_WHEN_FULL)])
+def test_a_hit_that_may_have_come_from_outside_is_not_owed_to_others(history, is_loaded, verdict):
+    h = history("scheduler", config=TIGHT, preallocates=0)
+    earlier = (*h.run_to_its_end("A", [1] * 5), *h.run_to_its_end("F", [7] * 15))
+    first, second = h.reader("C", [1] * 5, start=4), h.reader("B", [1] * 5)
+    hits = h.submitted("C", [1] * 5, is_loaded=is_loaded), facts.Started(first)
+    assert h.verdict(*earlier, *hits, h.submitted("B", [1] * 5), facts.Started(second)) == verdict
+
+
 @pytest.mark.parametrize(
     "fact_for",
     [
