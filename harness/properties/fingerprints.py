@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kvproof.harness.cases.wording import describe_symbols
+from kvproof.reference.tree import shared_length
 from kvproof.reference.vocabulary import Marked, Scope, Symbol, Symbols
 
 
@@ -24,6 +25,13 @@ class Meaning(NamedTuple):
         if self.group:
             parts.append(f"group {self.group}")
         return ", ".join(parts)
+
+    def hidden_difference(self, other: "Meaning") -> int | None:
+        """Return where the symbols first differ, if `describe` leaves all such places out."""
+        ours, theirs = self.symbols, other.symbols
+        if ours == theirs or describe_symbols(ours) != describe_symbols(theirs):
+            return None
+        return shared_length(ours, theirs)
 
     def differences(self, other: "Meaning") -> list[str]:
         """Name what a cache must have overlooked to take one for the other."""

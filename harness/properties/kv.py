@@ -105,11 +105,12 @@ class RightKv(Check):
             flaw = f"holds what {writer} computed for {evidence['found']}"
         else:
             flaw = "was never written"
+        wanted = reader.prefixes[position] + group
         message = (
             f"{reader.name} reads slot {evidence['slot']} for {evidence['expected']},"
-            f" but that slot {flaw}"
+            f" but that slot {flaw}{_hidden_difference(fingerprints, wanted, value)}"
         )
-        signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
+        signature = _mismatch(fingerprints, wanted, value)
         cause = self._cause(reader, group, position, value)
         return Violation(self.name, signature, message, evidence=evidence, cause=cause)
 
@@ -221,14 +222,16 @@ class SoleWriter(Check):
     ) -> Violation:
         fingerprints = self.context.fingerprints
         evidence = _evidence(fingerprints, reader, group, position, value, writer)
+        wanted = reader.prefixes[position] + group
         message = (
             f"{writer} writes {evidence['found']} into slot {evidence['slot']},"
             f" which {reader.name} still reads as {evidence['expected']}"
+            f"{_hidden_difference(fingerprints, wanted, value)}"
         )
         is_own_window = writer == reader.name and self._groups[group].kind == "window"
         if is_own_window and not self.context.rules.ring_windows:
             message += "; if the window is a ring buffer, declare Rules(ring_windows=True)"
-        signature = _mismatch(fingerprints, reader.prefixes[position] + group, value)
+        signature = _mismatch(fingerprints, wanted, value)
         cause = f"{self.context.slot_history.origin(reader, group, position)} is written to"
         return Violation(self.name, signature, message, evidence=evidence, cause=cause)
 
@@ -243,6 +246,13 @@ def _mismatch(fingerprints: Fingerprints, wanted: int, value: int) -> str:
     if expected is None or found is None:
         return "never written"
     return f"differs in {' and '.join(expected.differences(found))}"
+
+
+def _hidden_difference(fingerprints: Fingerprints, wanted: int, value: int) -> str:
+    """Long prefixes are shown by their ends, so near twins would look the same."""
+    expected, found = fingerprints.meaning(wanted), fingerprints.meaning(value)
+    position = expected.hidden_difference(found) if expected and found else None
+    return "" if position is None else f"; they first differ at position {position}"
 
 
 def _evidence(

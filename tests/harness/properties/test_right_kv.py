@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kvproof import NO_SLOT, Group, Media, Scope
+from kvproof import NO_SLOT, Config, Group, Media, Scope
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.requests import Script
 
@@ -33,6 +33,16 @@ def test_the_signature_says_what_the_cache_overlooked(history, written, read, di
     verdict = h.verdict(facts.Launched([writer]), reads(reader, writer.prefixes))
     assert verdict == f"right-kv: differs in {difference}"
     assert (h.violation.evidence["writer"], h.violation.evidence["reader"]) == ("A", "B")
+
+
+@pytest.mark.parametrize(("position", "ending"), [(30, "first differ at position 30"), (59, "2]")])
+def test_long_twins_that_look_the_same_say_where_they_differ(history, position, ending):
+    h = history(config=Config(2, 40))
+    twin = [2 if at == position else 1 for at in range(60)]
+    writer, reader = h.reader("A", twin), h.reader("B", [1] * 60)
+    last_position = facts.Read(reader, 0, range(59, 60), writer.prefixes[59:])
+    assert h.verdict(facts.Launched([writer]), last_position) == "right-kv: differs in tokens"
+    assert h.violation.message.endswith(ending)
 
 
 def test_an_item_at_another_offset_is_told_from_another_item(history):
