@@ -67,11 +67,18 @@ def as_items(name: str, items: list[Any], kind: Any) -> list[Any]:
     return items
 
 
+def as_iterable(name: str, answer: Any) -> Any:
+    """Accept a list, a generator, an array or a tensor, but no text to take letter by letter."""
+    if not hasattr(answer, "__iter__") or (isinstance(answer, str) and answer):
+        raise wrong_type(name, "a sequence", answer)
+    return answer
+
+
 def as_flaws(flaws: object) -> object:
-    """Accept anything that lists flaws."""
-    if not isinstance(flaws, Iterable) or isinstance(flaws, Mapping):
+    """Accept anything that lists flaws. A mapping is more likely to be an engine's own report."""
+    if isinstance(flaws, Mapping):
         raise wrong_type("audit", "a sequence", flaws)
-    return flaws
+    return as_iterable("audit", flaws)
 
 
 def as_counters(pools: Any) -> Mapping[str, Counters]:

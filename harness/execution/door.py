@@ -78,11 +78,9 @@ class Door:
 
     def listing(self, name: str, *args: object) -> list[Any]:
         """Like `call`, for an answer that may be a list, lazy, an array or a tensor."""
-        answer = self.call(name, *args, may_be_lazy=True)
+        answer = answers.as_iterable(name, self.call(name, *args, may_be_lazy=True))
         if type(answer) is list:
             return answer
-        if not hasattr(answer, "__iter__") or (isinstance(answer, str) and answer):
-            raise answers.wrong_type(name, "a sequence", answer)
         to_list = getattr(answer, "tolist", None) or (lambda: list(answer))
         items: list[Any] = self.guarded(name, to_list)
         return items

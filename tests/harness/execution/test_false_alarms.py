@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 
 from kvproof import Config, Copy, Plan, Rules, Target, Work
+from kvproof.harness.cases.case import Case
 from kvproof.harness.cases.ops import Admit, Fault, Release, Schedule, Speculate, Submit
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.executor import Executor
 from kvproof.reference.cache import SpecCache
 from kvproof.targets.plain.scheduler import PlainScheduler
+from kvproof.testing import load_target
 
 
 def breach_of(target, contract, blocks, ops):
@@ -34,6 +36,17 @@ def test_the_blocks_of_rejected_drafts_may_stay_held():
     ops = (Admit("A", PromptData((1,))), Speculate("A", 1, (2, 2)), Admit("B", PromptData((2,))))
     assert breach_of(target, "cache", 4, ops) is None
     assert breach_of(target, "cache", 5, ops).property == "admits"
+
+
+def test_a_block_from_the_host_may_stay_private_until_its_commit():
+    def admit(name, *tokens, batched=False):
+        return Admit(name, PromptData(tokens), batched=batched)
+
+    on_host = (admit("A", 1), Release("A"), admit("B", 2, 1, 1, 1, 1), Release("B"))
+    loaded_and_pushed_out = (admit("C", 1, 1, batched=True), admit("D", 3, batched=True))
+    ops = (*on_host, *loaded_and_pushed_out, admit("E", 1, 1))
+    outcome = Executor(load_target("plain")).run(Case("cache", Config(1, 5, host_blocks=1), ops))
+    assert (outcome.breach, outcome.notes[-3:]) == (None, ["reuses 1", "reuses 0", "reuses 0"])
 
 
 def test_no_token_above_the_declared_maximum_is_drawn(search):
@@ -130,7 +143,8 @@ def test_a_plan_may_give_one_request_two_chunks(tokens_again):
     assert breach_of(Target(scheduler=Splitting), "scheduler", 4, ops) is None
 
 
-def test_an_engines_own_method_behind_an_adapter_is_no_capability(search):
+@pytest.mark.parametrize("verdict_of_audit", [None, "all is well", {"blocks": 4}])
+def test_an_engines_own_method_behind_an_adapter_is_no_capability(search, verdict_of_audit):
     class Engine(SpecCache):
         def statistics(self):
             return {"policy": "lru"}
@@ -139,7 +153,7 @@ def test_an_engines_own_method_behind_an_adapter_is_no_capability(search):
             return {"free": 3}
 
         def audit(self):
-            return None
+            return verdict_of_audit
 
     class Adapter:
         def __init__(self, config):
