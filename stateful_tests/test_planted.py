@@ -12,38 +12,43 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 from kvproof.testing import load_target
 
-# Shrinking these ends by the clock, so how far it gets depends on the machine.
-OUTLAST_THE_SHRINKER = ("aborts-kept", "key-skips-middle")
+# Growth counts from the 1,000th request on, so its case has thousands of ops, each a second to try.
+TOO_LONG_TO_TRY_EACH_OP = "aborts-kept"
 
 
 def steps_to(breach, case):
-    return len(case.ops) + len(breach.ending)
+    return (*case.ops, *breach.ending)
 
 
-def found(name, search):
+def found_and_short(name, search, regression):
     (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     assert finding.breach.property in BUGS[name].properties
     assert run_guarded(load_target("plain"), finding.case, patience=60).breach is None
+    stored = read_case(regression(name))
+    stored_length = len(steps_to(stored.finding, stored))
+    assert len(steps_to(finding.breach, finding.case)) <= 2 * stored_length + 2
     return finding
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [name for name in BUGS if name not in OUTLAST_THE_SHRINKER])
+@pytest.mark.parametrize("name", [name for name in BUGS if name != TOO_LONG_TO_TRY_EACH_OP])
 def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
-    finding = found(name, search)
+    finding = found_and_short(name, search, regression)
     target, case = load_target(f"planted:{name}"), finding.case
+    steps = steps_to(finding.breach, case)
     for index in range(len(case.ops)):
         shorter = replace(case, ops=case.ops[:index] + case.ops[index + 1 :])
-        breach = run_guarded(target, shorter, patience=60, fuel=fuel_for(shorter)).breach
-        assert breach is None or steps_to(breach, shorter) >= steps_to(finding.breach, case)
-    stored = read_case(regression(name))
-    assert steps_to(finding.breach, case) <= 2 * steps_to(stored.finding, stored) + 2
+        fuel = fuel_for(shorter) if finding.breach.property == "terminates" else None
+        if breach := run_guarded(target, shorter, patience=60, fuel=fuel).breach:
+            # What ends every case may take the place of the op, but it must not be quicker.
+            others = steps_to(breach, shorter)
+            assert others == steps or len(others) > len(steps)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", OUTLAST_THE_SHRINKER)
-def test_found_in_a_large_case(name, search):
-    assert read_case(found(name, search).path).ops
+def test_growth_is_found_in_a_long_case(search, regression):
+    finding = found_and_short(TOO_LONG_TO_TRY_EACH_OP, search, regression)
+    assert finding.breach.signature == "an idle cache grows"
 
 
 @pytest.mark.parametrize(

@@ -137,10 +137,10 @@ class Executor:
             self.target, contract, config, self.guard, self.journal, uses_fuel=self.uses_fuel
         )
 
-    def run(self, case: Case) -> Outcome:
-        """Run a whole case."""
+    def run(self, case: Case, *, with_ending: bool = True) -> Outcome:
+        """Run a case's ops, and then what ends every case."""
         with self.guard:
             execution = self.start(case.contract, case.config)
             for op in case.ops:
                 execution.apply(op)
-            return execution.finish()
+            return execution.finish() if with_ending else execution.outcome()

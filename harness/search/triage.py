@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from kvproof.harness.cases.case import Case, Outcome
+from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.execution.single_case import outcome_of, run_guarded, run_isolated, size_of
@@ -60,7 +61,7 @@ class Triage:
             yield from self._hang(suspect)
         elif self._is_same_property(self._run_alone(suspect.case), suspect):
             yield suspect
-            yield from self._shrunk(suspect, self._run_alone)
+            yield from self._shrunk(suspect, self._run_alone, self._run_alone)
         else:
             yield Remark.DOES_NOT_REPLAY
 
@@ -121,7 +122,7 @@ class Triage:
             # A try that meets some loop should not cost the full patience.
             executor.uses_fuel = guard.is_fuel_late = True
             guard.unfuelled |= set(guard.slow_milliseconds)
-            yield from self._shrunk(first, executor.run)
+            yield from self._shrunk(first, executor.run, _sparing_large_endings(executor, first))
 
         best = None
         for message in self._watched(work):
@@ -132,12 +133,12 @@ class Triage:
                 best = message
             yield message
 
-    def _shrunk(self, first: Outcome, run: Run) -> Evidence:
+    def _shrunk(self, first: Outcome, run: Run, run_at_first: Run) -> Evidence:
         """Keep to the lead at first, since a large case may hold the makings of another bug too."""
         deadline = time.monotonic() + _SHRINKING_SECONDS_MAX
         run_in_time = _until(deadline, run)
         best = first
-        for best in shrink(first, self._attempt(first, run_in_time, _is_same_lead)):
+        for best in shrink(first, self._attempt(first, run_at_first, _is_same_lead)):
             yield best
         symptom: Outcome | None = best
         while symptom:  # Each new symptom has fewer ops or fewer circumstances than the last.
@@ -230,8 +231,21 @@ def _is_same_lead(outcome: Outcome, original: Outcome) -> bool:
 
 
 def _is_same_lead_in_an_op(outcome: Outcome, original: Outcome) -> bool:
-    is_in_an_op = outcome.breach is not None and outcome.breach.op_index is not None
-    return is_in_an_op and _is_same_lead(outcome, original)
+    return _fails_in_an_op(outcome) and _is_same_lead(outcome, original)
+
+
+def _fails_in_an_op(outcome: Outcome) -> bool:
+    return outcome.breach is not None and outcome.breach.op_index is not None
+
+
+def _sparing_large_endings(executor: Executor, first: Outcome) -> Run:
+    """An ending fills the pool. In a large one, each try that passes would pay dearly for that."""
+
+    def run(case: Case) -> Outcome:
+        is_large = slots_in(case.config) > _SIZE_OF_A_LARGE_CASE
+        return executor.run(case, with_ending=not (is_large and _fails_in_an_op(first)))
+
+    return run
 
 
 def _guard(patience: float, journal: Journal | None) -> Guard:

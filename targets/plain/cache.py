@@ -5,6 +5,7 @@ Group 0 is always full attention.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import (
@@ -369,9 +370,11 @@ class PlainCache:
         if not self.host.capacity or victim.node is None:
             return
         node = victim.node
-        prefix: Symbols = ()
+        blocks: list[Symbols] = []
         while node.parent:
-            node, prefix = node.parent, node.content + prefix
+            blocks.append(node.content)
+            node = node.parent
+        prefix = tuple(chain.from_iterable(reversed(blocks)))
         # The walk has ended at the root, whose key stands for the scope.
         target = self.host.store(self.host_key(node.key, prefix), spared=self.loading)
         if target is not None:

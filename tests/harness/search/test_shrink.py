@@ -1,0 +1,72 @@
+"""The shrinker, on made-up failures."""
+
+from kvproof import Config, Rules, Target
+from kvproof.harness.cases.case import SKIPPED, Case, Outcome
+from kvproof.harness.cases.ops import Admit, Extend, Release, Schedule, Step, Submit
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.adapter_check import self_check
+from kvproof.harness.execution.executor import Executor
+from kvproof.harness.search import shrink
+from kvproof.harness.search.triage import Triage
+from kvproof.reference.cache import SpecCache
+
+ONE = PromptData((1,))
+
+
+def smallest(case, fails, note_of=lambda op: ""):
+    def attempt(case):
+        return Outcome(case, notes=list(map(note_of, case.ops))) if fails(case) else None
+
+    return shrink.smallest(attempt(case), attempt).case
+
+
+def test_runs_of_steps_become_one():
+    def takes_five_steps(case):
+        return sum(op.steps for op in case.ops if isinstance(op, Schedule)) >= 5
+
+    case = Case("scheduler", Config(1, 4), (Submit("A", ONE), *[Schedule(2)] * 3))
+    assert smallest(case, takes_five_steps).ops == (Schedule(5),)
+
+
+def test_skipped_ops_go_even_when_the_effort_has_run_out(monkeypatch):
+    monkeypatch.setattr(shrink, "_EFFORT_MAX", 0)
+    case = Case("cache", Config(1, 4), (Release("B"), Admit("A", ONE), Release("C"), Step()))
+    shrunk = smallest(case, lambda case: True, lambda op: SKIPPED * isinstance(op, Release))
+    assert shrunk.ops == (Admit("A", ONE), Step())
+
+
+def test_refused_ops_do_not_use_up_the_effort():
+    huge = [Admit(f"R{number}", PromptData((2,) * 400_000)) for number in range(8)]
+    case = Case("cache", Config(1, 4), (*huge, Admit("A", ONE)))
+    tries = []
+
+    def needs_every_op(case):
+        tries.append(case)
+        return len(case.ops) == 9
+
+    def attempt(case):
+        notes = ["refused" if op in huge else "" for op in case.ops]
+        return Outcome(case, notes=notes) if needs_every_op(case) else None
+
+    list(shrink.shrink(attempt(case), attempt, only_deletes=True))
+    assert sum(len(each.ops) == 8 for each in tries) == 9
+
+
+def test_a_case_in_a_large_pool_loses_its_ops_before_any_try_runs_an_ending():
+    cleared = []
+
+    class CannotExtend(SpecCache):
+        def extend(self, request, tokens):
+            raise IndexError
+
+        def clear(self):
+            cleared.append(self)
+            return super().clear()
+
+    executor = Executor(Target(cache=CannotExtend, rules=Rules(block_sizes=(1,))))
+    triage = Triage(executor.target, self_check(executor), patience=60, may_fork=False)
+    ops = (Admit("A", ONE), Admit("B", ONE), Extend("A", (1,)))
+    suspect = executor.run(Case("cache", Config(1, 2000), ops))
+    cleared.clear()
+    shorter = next(each for each in triage.of(suspect) if len(each.case.ops) < 3)
+    assert (shorter.case.ops, cleared) == ((ops[0], ops[2]), [])
