@@ -8,6 +8,8 @@ from kvproof.harness.cases.wording import counted, printable, shell_word
 from kvproof.harness.files.case_file import case_file_of
 from kvproof.harness.reports.narration import describe_config, describe_steps
 
+_STEPS_AT_EACH_END = 20
+
 
 def replay_command(finding: Finding) -> str:
     """Return the shell command that runs a saved finding again."""
@@ -16,9 +18,6 @@ def replay_command(finding: Finding) -> str:
         path = f"./{path}"
     words = ["kvproof", "replay", path, "--target", finding.subject.name, *finding.subject.flags]
     return " ".join(map(shell_word, words))
-
-
-_STEPS_AT_EACH_END = 20
 
 
 def sentence(message: str) -> str:

@@ -90,7 +90,8 @@ def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     working_set = _working_set(choose, moves)
     for prompt in working_set:
         yield from moves.serve(choose, prompt)
-    in_turn, is_in_order = cycle(working_set), sometimes(choose)
+    in_turn = cycle(working_set)
+    is_in_order = sometimes(choose)
     for _ in range(pick(choose, _WAVES)):
         size = pick(choose, _WAVE_SIZES)
         if is_in_order:
@@ -110,7 +111,7 @@ def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
     config, palette = moves.run.config, moves.palette
     are_single_blocks = sometimes(choose)
     prompts: list[PromptData] = []
-    blocks_left = config.num_blocks - 1 + choose(3)
+    blocks_left = config.num_blocks + pick(choose, (-1, 0, 1))
     while not prompts or (blocks_left > 0 and len(prompts) < _WORKING_SET_MAX):
         if are_single_blocks:
             prompts.append(palette.fresh_prompt(choose, config.block_size + 1))
@@ -125,17 +126,23 @@ def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     yield from moves.leave(choose, staying=0)
     if sometimes(choose, _READ_BACKS_PER_CLEAR):  # Then none of it may be there.
         yield from one_of_each(choose, moves, [Clear])
-    recent, size = moves.run.history[-_READ_BACKS:], moves.run.config.block_size
-    for earlier in islice(cycle(reversed(recent)), _READ_BACKS):
+    newest_first = reversed(moves.run.history[-_READ_BACKS:])
+    for earlier in islice(cycle(newest_first), _READ_BACKS):
         if moves.is_stuck:
             return
-        kept = length = len(earlier.tokens)
-        if sometimes(choose):  # A deeper hit would hide the window or the state that is kept here.
-            kept = size * (1 + choose(length // size)) if length > size else length
-        prompt = earlier.spliced(kept, length, moves.palette.tokens(choose, 1))
-        if sometimes(choose):
-            prompt = replace(prompt, scope=DEFAULT_SCOPE)
-        yield from moves.serve(choose, prompt)
+        yield from moves.serve(choose, _branch_of(choose, moves, earlier))
+
+
+def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> PromptData:
+    """Return all of an earlier prompt, or its first blocks, and then one more token."""
+    length, block_size = len(earlier.tokens), moves.run.config.block_size
+    kept = length
+    # A hit on all of it would hide the window or the state that is kept at an earlier block.
+    if sometimes(choose) and length > block_size:
+        kept = block_size * (1 + choose(length // block_size))
+    prompt = earlier.spliced(kept, length, moves.palette.tokens(choose, 1))
+    # What was filed under no scope by mistake is hit only by a request that has none.
+    return replace(prompt, scope=DEFAULT_SCOPE) if sometimes(choose) else prompt
 
 
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {

@@ -1,6 +1,7 @@
 """`check`, `replay`, `targets` and `parity`, as a user runs them."""
 
 import json
+import re
 import shlex
 from xml.etree import ElementTree
 
@@ -23,6 +24,14 @@ def test_a_finding_reads_as_steps_a_sentence_and_a_command_that_replays_it(cli):
     (command,) = (shlex.split(line)[2:] for line in lines if line.startswith("  replay: "))
     assert cli(*command, "--patience", 0.5).returncode == 1
     assert cli(*command[:2], "--target", "builtin").returncode == 0
+
+
+def test_a_long_finding_shows_its_first_and_last_steps(cli, regression):
+    lines = cli("replay", regression("aborts-kept")).stdout.splitlines()
+    numbers = [int(line.split(".")[0]) for line in lines if re.match(r"  \d+\. ", line)]
+    last = numbers[-1]
+    assert numbers == [*range(1, 21), *range(last - 19, last + 1)]
+    assert f"  ... {last - 40:,} more steps, which the case has" in lines
 
 
 def test_the_json_of_a_pass(cli):

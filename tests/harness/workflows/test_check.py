@@ -138,7 +138,7 @@ def test_a_listed_cause_hides_no_other_with_its_signature(search, tmp_path):
     class TwoBugs(BUGS["tier-key-drops-scope"].factory, BUGS["lora-ignored"].factory):
         pass
 
-    rules = replace(RULES, scope_fields=("lora",))
+    rules = replace(RULES, scope_fields=("lora",))  # So that both bugs have one signature.
     in_tier = Target(cache=BUGS["tier-key-drops-scope"].factory, rules=rules)
     (listed,) = search(in_tier, ops=200_000, fail_fast=True).findings
     assert listed.breach.cause.endswith("needs a host tier")
