@@ -42,17 +42,13 @@ class CacheMoves(Moves[CacheRun]):
 
     def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
         """Compute the whole prompt, and sometimes go on, which reads what was published."""
-        name, length = self._new_name(), len(prompt.tokens)
-        budget = self._budget(choose)
-        if budget:
-            budget = max(budget, length // _CHUNKS_MAX)
-        yield ops.Admit(name, prompt, budget)
-        request = self.run.live.get(name)
-        if request and budget and request.end < length:
-            chunks = blocks_needed(length - request.end, budget)
-            yield ops.Extend(name, self.palette.tokens(choose, chunks), budget)
-        if request and (self.shape.output or sometimes(choose, 3)):
-            yield ops.Extend(name, self.palette.tokens(choose, self._decodes(choose)))
+        yield from self._arrive(choose, prompt, self._budget(choose))
+
+    def serve_in_chunks(self, choose: Choose, prompt: PromptData, budget: int) -> Iterator[Op]:
+        """A cache that cannot take chunks gets the prompt whole."""
+        staying = self.population()
+        yield from self._arrive(choose, prompt, budget if self.run.rules.chunked_prefill else None)
+        yield from self.leave(choose, staying)
 
     def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
         """Mostly the newest go, so that some requests grow old."""
@@ -84,6 +80,18 @@ class CacheMoves(Moves[CacheRun]):
         for name in self.run.candidates(ops.Extend):
             yield ops.Extend(name, self.palette.tokens(choose, 1), batched=True)
         yield from self._close_the_step()
+
+    def _arrive(self, choose: Choose, prompt: PromptData, budget: int | None) -> Iterator[Op]:
+        name, length = self._new_name(), len(prompt.tokens)
+        if budget:
+            budget = max(budget, length // _CHUNKS_MAX)
+        yield ops.Admit(name, prompt, budget)
+        request = self.run.live.get(name)
+        if request and budget and request.end < length:
+            chunks = blocks_needed(length - request.end, budget)
+            yield ops.Extend(name, self.palette.tokens(choose, chunks), budget)
+        if request and (self.shape.output or sometimes(choose, 3)):
+            yield ops.Extend(name, self.palette.tokens(choose, self._decodes(choose)))
 
     def _close_the_step(self) -> Iterator[Op]:
         if self.run.is_enabled(ops.Step):

@@ -156,6 +156,10 @@ class Moves(ABC, Generic[R]):
         yield from self.arrive(choose, prompt)
         yield from self.leave(choose, staying)
 
+    def serve_in_chunks(self, choose: Choose, prompt: PromptData, budget: int) -> Iterator[Op]:
+        """Like `serve`, with so many tokens to a step if that is for the harness to say."""
+        yield from self.serve(choose, prompt)
+
 
 def _skewed(choose: Choose, weight: int) -> int:
     """A long run of one kind of op, or one with none of another, is rare at the usual weights."""

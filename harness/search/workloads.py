@@ -24,6 +24,10 @@ _WAVE_SIZES = (1, 2, 3, 4, 6)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
+_ROUNDS_OF_EROSION = 3
+_ASKS_PER_ROUND = 4
+_CHUNK_BLOCKS = (2, 3, 4, 6)
+_ERODED_BLOCKS_MAX = 10
 
 _MARATHON_REQUESTS = 70_000  # Some are refused, and then may not be counted.
 _MARATHON_WAVE_SIZE = 7  # No power of two is a multiple, so a count wraps inside a wave.
@@ -35,6 +39,9 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
     if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
         return _waves
+    groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
+    if groups_with_holes and sometimes(choose, 8 if groups_with_holes == 1 else 2):
+        return _erosion
     return pick(choose, _SMALL_WORKLOADS[case.contract])
 
 
@@ -119,6 +126,26 @@ def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
             prompts.append(palette.prompt(choose, prompts))
         blocks_left -= len(prompts[-1].tokens) // config.block_size
     return prompts
+
+
+def _erosion(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """A prompt that fills the pool is evicted bit by bit, and asked for at every depth.
+
+    Each group then has its holes in other places, and a hit must avoid them all.
+    """
+    config, palette = moves.run.config, moves.palette
+    length = min(config.num_blocks, _ERODED_BLOCKS_MAX) * config.block_size
+    for _ in range(_ROUNDS_OF_EROSION):
+        prompt = palette.fresh_prompt(choose, length)
+        budget = pick(choose, _CHUNK_BLOCKS) * config.block_size  # A chunk may keep one state.
+        yield from moves.serve_in_chunks(choose, prompt, budget)
+        for _ in range(_ASKS_PER_ROUND):
+            if moves.is_stuck:
+                return
+            filler = palette.fresh_prompt(choose, 1 + choose(length // 4 + 1))
+            yield from moves.serve(choose, filler)
+            branch = prompt.spliced(choose(length), length, palette.tokens(choose, 1))
+            yield from moves.serve(choose, branch)
 
 
 def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:

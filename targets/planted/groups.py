@@ -18,6 +18,21 @@ class WindowHole(PlainCache):
         return path[: (len(request.symbols) - 1) // self.size]
 
 
+@breaks("right-kv")
+class GroupsAskedOnce(PlainCache):
+    """After one group shortens a hit, those before it are not asked again."""
+
+    def servable(self, path: list[Node]) -> list[Node]:
+        for group in range(1, len(self.groups)):
+            while path and not self._has_all_needed(path, group):
+                path = path[:-1]
+        return path
+
+    def _has_all_needed(self, path: list[Node], group: int) -> bool:
+        depths = self.needed(group, len(path) * self.size)
+        return all(group in path[depth].values for depth in depths)
+
+
 @breaks("no-leak")
 class WindowDoubleFree(PlainCache):
     """A block that slid out of the window is freed again."""
