@@ -31,11 +31,11 @@ class EvictsNoMore(Check):
     def _launched(self, fact: facts.Launched) -> None:
         for reader in fact.batch:
             if reader.name in self._lengths:
-                self._allow(reader.drafts)
+                self._allow(reader.drafts, drafts=reader.drafts)
 
     @hears(facts.Extended, facts.Drafted)
     def _grew(self, fact: facts.Extended | facts.Drafted) -> None:
-        self._allow(fact.reader.end - fact.reader.start)
+        self._allow(fact.reader.end - fact.reader.start, drafts=fact.reader.drafts)
 
     @hears(facts.Refused)
     def _refused(self, fact: facts.Refused) -> None:
@@ -89,8 +89,9 @@ class EvictsNoMore(Check):
             )
             raise Violation(self.name, "evicts more than it needs", message)
 
-    def _allow(self, tokens: int) -> None:
-        """Count the blocks of a run of positions, which may begin inside one."""
+    def _allow(self, tokens: int, *, drafts: int = 0) -> None:
+        """Count the blocks of a run of positions, which may begin inside one and end in drafts."""
         if tokens:
             last_in_block = self.context.config.block_size - 1
-            self._allowed += sum(self.context.room.taken(0, last_in_block + tokens)) + self._surplus
+            taken = self.context.room.taken(0, last_in_block + tokens, drafts)
+            self._allowed += sum(taken) + self._surplus

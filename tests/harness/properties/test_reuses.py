@@ -151,6 +151,19 @@ def test_it_evicts_what_it_takes_and_the_surplus_at_most(history, cached, verdic
 
 
 @pytest.mark.parametrize(
+    ("evicted", "verdict"), [(22, None), (23, "reuses: evicts more than it needs")]
+)
+def test_each_draft_may_evict_a_state(history, evicted, verdict):
+    def seen(cached):
+        return facts.CountersSeen({"pool": Counters(40, 40 - cached, cached=cached)}, "speculate")
+
+    h = history(config=Config(1, 40, (Group("state"),)), eviction_surplus=0, states_per_request=2)
+    admitted = facts.Admitted(h.reader("A", [1]))
+    drafted = facts.Drafted(h.reader("A", [1] * 21, drafts=20))
+    assert h.verdict(admitted, seen(38), drafted, seen(38 - evicted)) == verdict
+
+
+@pytest.mark.parametrize(
     ("tier", "when_used", "rules", "is_missed"),
     [
         ("device", 4, {}, False),
