@@ -24,7 +24,9 @@ def found_and_short(name, search, regression):
     (finding,) = search(f"planted:{name}", ops=200_000, fail_fast=True, patience=2).findings
     assert finding.breach.property in BUGS[name].properties
     assert run_guarded(load_target("plain"), finding.case, patience=60).breach is None
-    stored = read_case(regression(name))
+    # A second symptom that takes more steps than the first has a case of its own.
+    of_symptom = regression(f"{name}-{finding.breach.property}")
+    stored = read_case(of_symptom if of_symptom.exists() else regression(name))
     stored_length = len(steps_to(stored.finding, stored))
     assert len(steps_to(finding.breach, finding.case)) <= 2 * stored_length + 2
     return finding

@@ -8,6 +8,7 @@ from kvproof.harness.files.case_file import read_case
 from kvproof.targets.planted import BUGS
 
 PATHS = sorted(Path(__file__).with_name("regressions").glob("*.json"))
+PLANTED_PATHS = [path for path in PATHS if read_case(path).target.startswith("planted:")]
 each_case = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 
 
@@ -23,8 +24,9 @@ def test_passes_on_a_correct_cache(path, replay_on):
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
 
 
-@pytest.mark.parametrize("name", BUGS)
-def test_fails_on_its_planted_bug(name, regression, replay_on):
-    (finding,) = replay_on(f"planted:{name}", regression(name)).findings
-    assert finding.breach.property in BUGS[name].properties
-    assert finding.breach.kind() == read_case(regression(name)).finding.kind()
+@pytest.mark.parametrize("path", PLANTED_PATHS, ids=lambda path: path.stem)
+def test_fails_on_its_planted_bug(path, replay_on):
+    stored = read_case(path)
+    (finding,) = replay_on(stored.target, path).findings
+    assert finding.breach.property in BUGS[stored.target.removeprefix("planted:")].properties
+    assert finding.breach.kind() == stored.finding.kind()

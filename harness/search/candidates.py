@@ -1,5 +1,6 @@
 """The smaller cases that the shrinker tries. Each pass yields them lazily, the boldest first."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +11,8 @@ from msgspec.structs import fields
 from msgspec.structs import replace as replace_in_op
 
 from kvproof.harness.cases.case import Case
-from kvproof.harness.cases.ops import Admit, Op, Schedule
+from kvproof.harness.cases.ops import Admit, Op, Repeat, Schedule
+from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.cases.smaller import (
     PromptChange,
     halvings,
@@ -82,6 +84,27 @@ def with_smaller_pool_and_fewer_requests(case: Case) -> Iterator[Case]:
             yield replace(fewer, config=replace(case.config, num_blocks=blocks))
 
 
+def with_all_sizes_halved(case: Case) -> Iterator[Case]:
+    """What must fill a pool can lose its blocks only together with every pool."""
+    config = case.config
+    groups = (
+        replace(group, num_blocks=_half(group.num_blocks)) if group.num_blocks else group
+        for group in config.groups
+    )
+    halved = replace(
+        config,
+        groups=tuple(groups),
+        num_blocks=_half(config.num_blocks),
+        host_blocks=_half(config.host_blocks),
+        disk_blocks=_half(config.disk_blocks),
+    )
+    ops = (
+        replace_in_op(op, times=_half(op.times)) if isinstance(op, Repeat) else op
+        for op in case.ops
+    )
+    yield _with_prompts_changed(Case(case.contract, halved, tuple(ops)), _first_half)
+
+
 def with_smaller_prompts(case: Case) -> Iterator[Case]:
     """Prompts that share a prefix must change together, or they stop sharing it."""
     prompts = [op.prompt for op in case.ops if hasattr(op, "prompt")]
@@ -126,6 +149,7 @@ PASSES: tuple[Pass, ...] = (
     with_plainer_ops,
     without_one_op,
     with_merged_steps,
+    with_all_sizes_halved,
     with_smaller_config,
     with_smaller_prompts,
     with_smaller_blocks,
@@ -158,6 +182,14 @@ def _owners(case: Case) -> Iterator[Hashable]:
         name = getattr(op, "child", op.subject())
         admissions[name] += isinstance(op, Admit)
         yield name, admissions[name]
+
+
+def _half(size: int) -> int:
+    return math.ceil(size / 2)
+
+
+def _first_half(prompt: PromptData) -> PromptData:
+    return prompt.spliced(_half(len(prompt.tokens)), len(prompt.tokens))
 
 
 def _with_ops(case: Case, ops: Iterable[Op]) -> Case:

@@ -140,19 +140,26 @@ class Triage:
         best = first
         for best in shrink(first, self._attempt(first, run_at_first, _is_same_lead)):
             yield best
-        symptom: Outcome | None = best
+        symptoms = self._plainer_symptoms(best, run_in_time)
+        for best in symptoms:
+            yield best
+        run_ops = _unless_in_the_ending(run_in_time)
+        if shorter := self._without_long_ending(best, run_ops):
+            yield from self._plainer_symptoms(shorter, run_ops)
+        if time.monotonic() > deadline:
+            yield Remark.OUT_OF_TIME
+
+    def _plainer_symptoms(self, first: Outcome, run: Run) -> Iterator[Outcome]:
+        """Yield `first` and ever smaller failures, which may show its bug in another way."""
+        symptom: Outcome | None = first
         while symptom:  # Each new symptom has fewer ops or fewer circumstances than the last.
             best = symptom
             yield best
-            attempt = self._attempt(symptom, run_in_time, self._is_alike)
+            attempt = self._attempt(symptom, run, self._is_alike)
             for best in shrink(symptom, attempt):
                 yield best
             plainer = filter(None, map(attempt, plainer_cases(best.case)))
-            symptom = self._nearer_symptom(best, run_in_time) or next(plainer, None)
-        if shorter := self._without_long_ending(best, run_in_time):
-            yield shorter
-        if time.monotonic() > deadline:
-            yield Remark.OUT_OF_TIME
+            symptom = self._nearer_symptom(best, run) or next(plainer, None)
 
     def _without_long_ending(self, best: Outcome, run: Run) -> Outcome | None:
         """The probes that end a case cannot shrink, until they are ops of the case itself."""
@@ -160,7 +167,7 @@ class Triage:
         steps = (*best.case.ops, *best.breach.ending)
         if len(best.breach.ending) < _STEPS_OF_A_LONG_ENDING:
             return None
-        attempt = self._attempt(best, run, _is_same_lead_in_an_op)
+        attempt = self._attempt(best, run, _is_same_lead)
         spelled_out = attempt(replace(best.case, ops=steps))
         shorter = smallest(spelled_out, attempt) if spelled_out else None
         return shorter if shorter and len(shorter.case.ops) < len(steps) else None
@@ -230,12 +237,18 @@ def _is_same_lead(outcome: Outcome, original: Outcome) -> bool:
     return Lead.of(outcome) == Lead.of(original)
 
 
-def _is_same_lead_in_an_op(outcome: Outcome, original: Outcome) -> bool:
-    return _fails_in_an_op(outcome) and _is_same_lead(outcome, original)
-
-
 def _fails_in_an_op(outcome: Outcome) -> bool:
     return outcome.breach is not None and outcome.breach.op_index is not None
+
+
+def _unless_in_the_ending(run: Run) -> Run:
+    """Return a `run` under which only an op can fail, or the ending would take the ops' place."""
+
+    def run_ops(case: Case) -> Outcome:
+        outcome = run(case)
+        return outcome if _fails_in_an_op(outcome) else Outcome(case)
+
+    return run_ops
 
 
 def _sparing_large_endings(executor: Executor, first: Outcome) -> Run:

@@ -1,11 +1,12 @@
 """The shrinker, on made-up failures."""
 
-from kvproof import Config, Rules, Target
+from kvproof import Config, Group, Rules, Target
 from kvproof.harness.cases.case import SKIPPED, Case, Outcome
-from kvproof.harness.cases.ops import Admit, Extend, Release, Schedule, Step, Submit
+from kvproof.harness.cases.ops import Admit, Clear, Extend, Release, Repeat, Schedule, Step, Submit
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
+from kvproof.harness.execution.registry import load_target
 from kvproof.harness.search import shrink
 from kvproof.harness.search.triage import Triage
 from kvproof.reference.cache import SpecCache
@@ -26,6 +27,27 @@ def test_runs_of_steps_become_one():
 
     case = Case("scheduler", Config(1, 4), (Submit("A", ONE), *[Schedule(2)] * 3))
     assert smallest(case, takes_five_steps).ops == (Schedule(5),)
+
+
+def test_a_prompt_that_fills_its_pools_shrinks_with_them():
+    def fills_both_tiers(case):
+        pools = {case.config.num_blocks, case.config.host_blocks}
+        return any(pools == {op.size()} for op in case.ops)
+
+    config = Config(1, 300, host_blocks=300)
+    for op in (Admit("A", PromptData((1,) * 300)), Repeat("long", 300, (1,))):
+        shrunk = smallest(Case("cache", config, (op,)), fills_both_tiers)
+        assert shrunk.config == Config(1, 1, host_blocks=1)
+
+
+def test_an_ending_that_was_spelled_out_goes_on_to_a_shorter_symptom():
+    target = load_target("planted:hit-collapses")[0]
+    executor = Executor(target)
+    triage = Triage(target, self_check(executor), patience=60, may_fork=False)
+    config = Config(1, 2, (Group(), Group("window", window=2)))
+    suspect = executor.run(Case("cache", config, (Clear(),)))
+    *_, last = triage.of(suspect)
+    assert (len(suspect.breach.ending), len(last.case.ops), last.breach.ending) == (5, 3, ())
 
 
 def test_skipped_ops_go_even_when_the_effort_has_run_out(monkeypatch):
