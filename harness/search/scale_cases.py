@@ -26,6 +26,9 @@ _ABORTS = 1400
 _LENGTH = 2**16 + 64
 _SPARE_BLOCKS = 16
 _TINY_POOL = 4
+_ROOMY_POOL = 128
+_ROOMY_BLOCK_MAX = 64
+_BLOCKS_OF_EASY_FITS = (16, 32, 48, 56)
 _TOKENS_MAX = _DEPTH * 256  # Of a deep or a wide case, whatever its block size.
 _CHUNKED_TOKENS_MAX = 4 * _DEPTH  # Each chunk costs as much as all the tokens before it.
 _SCHEDULED_TOKENS_MAX = 16 * _DEPTH  # A scheduler cuts its own chunks.
@@ -99,6 +102,17 @@ def _scheduler_cases(rules: Rules) -> Iterator[Case]:
     yield _case("scheduler", rules, small, 3 * _PAST_A_BYTE, *opening, *crowd)
 
     yield _case("scheduler", rules, small, _TINY_POOL, *_requests_cut_short(small))
+
+    size = max((size for size in first_sizes(rules) if size <= _ROOMY_BLOCK_MAX), default=small)
+    yield _case("scheduler", rules, size, _ROOMY_POOL, *_easy_fits(size))
+
+
+def _easy_fits(block_size: int) -> Iterator[Op]:
+    """Only a long request in a pool of twice its size can show that too much is refused."""
+    for number, blocks in enumerate(_BLOCKS_OF_EASY_FITS):
+        name = request_name(number)
+        yield ops.Submit(name, PromptData((1,) * blocks * block_size))
+        yield ops.Abort(name)
 
 
 def _requests_cut_short(block_size: int) -> Iterator[Op]:

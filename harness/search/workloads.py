@@ -24,6 +24,8 @@ _WAVE_SIZES = (1, 2, 3, 4, 6)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
+_RUNGS = 10
+_LADDER_POOL_MIN = 8
 _ROUNDS_OF_EROSION = 3
 _ASKS_PER_ROUND = 4
 _CHUNK_BLOCKS = (2, 3, 4, 6)
@@ -42,6 +44,9 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
     if groups_with_holes and sometimes(choose, 8 if groups_with_holes == 1 else 2):
         return _erosion
+    has_room_to_grow = case.contract == "cache" and case.config.num_blocks >= _LADDER_POOL_MIN
+    if has_room_to_grow and sometimes(choose, 6):
+        return _ladder
     return pick(choose, _SMALL_WORKLOADS[case.contract])
 
 
@@ -81,15 +86,30 @@ def _mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
 
 def _habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """The same few things happen to one request again and again, and it decodes after each."""
-    kinds = [kind for kind in dict.fromkeys(moves.kinds) if kind not in _NO_HABITS]
-    kinds += 2 * [kind for kind in kinds if kind.capability]  # Their code is the least trodden.
-    habits = [pick(choose, kinds) for _ in range(1 + choose(_HABITS_MAX))]
+    habits = [_draw_habit(choose, moves) for _ in range(1 + choose(_HABITS_MAX))]
     length = moves.palette.length(choose, blocks=pick(choose, (1, 3)))
     yield from moves.arrive(choose, moves.palette.marked_prompt(choose, length))
     for _ in range(pick(choose, _ROUNDS_OF_HABITS)):
         yield from one_of_each(choose, moves, habits)
         yield from moves.step_together(choose)
     yield from _read_back(choose, moves)
+
+
+def _ladder(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """One thing happens to a request at every length, since some lengths take another path."""
+    habit = _draw_habit(choose, moves)
+    length = moves.palette.length(choose, blocks=4)
+    yield from moves.arrive(choose, moves.palette.marked_prompt(choose, length))
+    for _ in range(_RUNGS):
+        yield from one_of_each(choose, moves, [habit])
+        yield from moves.step_together(choose)
+        yield from moves.leave(choose, staying=1)
+
+
+def _draw_habit(choose: Choose, moves: Moves[Any]) -> Kind:
+    kinds = [kind for kind in dict.fromkeys(moves.kinds) if kind not in _NO_HABITS]
+    kinds += 2 * [kind for kind in kinds if kind.capability]  # Their code is the least trodden.
+    return pick(choose, kinds)
 
 
 def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:

@@ -41,6 +41,18 @@ class RefusesMost(PlainScheduler):
         return super().fits(8 * length)
 
 
+class CountsTokensAsBlocks(PlainScheduler):
+    def fits(self, length):
+        return super().fits(self.cache.size * length)
+
+
+class CannotForkAtOneLength(SpecCache):
+    def fork(self, request, child):
+        if self.requests[request].reserved == 14:
+            raise IndexError
+        return super().fork(request, child)
+
+
 class Forwarding:
     def __init__(self, config):
         self.inner = SpecCache(config)
@@ -91,6 +103,18 @@ def test_refusals_that_no_rule_explains_are_no_pass(search):
     result = search(Target(scheduler=RefusesMost), ops=2000)
     assert result.verdict == "inconclusive"
     assert "declare Rules(context_length=...)" in result.doubts[-1]
+
+
+def test_a_refusal_that_only_a_roomy_pool_shows_is_left_to_no_chance(search):
+    result = search(Target(scheduler=CountsTokensAsBlocks), only="scale cases")
+    assert "declare Rules(context_length=...)" in result.doubts[-1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_op_that_fails_at_one_length_is_found(search, seed):
+    target = Target(cache=CannotForkAtOneLength)
+    (finding,) = search(target, seed, ops=10_000, only="drawn cases", fail_fast=True).findings
+    assert finding.breach.signature == "IndexError in fork"
 
 
 def test_an_adapter_that_forwards_its_calls_passes(search):
