@@ -19,6 +19,7 @@ from kvproof.harness.search.suspects import Lead
 from kvproof.reference.target import Target
 
 _SHRINKING_SECONDS_MAX = 30
+_LAST_DELETIONS_SECONDS_MAX = 5
 _STEPS_OF_A_LONG_ENDING = 5
 _SECONDS_TO_RECOGNISE_A_HANG = 0.3  # It only guides shrinking. The result gets the full patience.
 # A call whose cost grows with the square of the pool or of a prompt is slow, and yet returns.
@@ -145,9 +146,17 @@ class Triage:
             yield best
         run_ops = _unless_in_the_ending(run_in_time)
         if shorter := self._without_long_ending(best, run_ops):
-            yield from self._plainer_symptoms(shorter, run_ops)
+            symptoms = self._plainer_symptoms(shorter, run_ops)
+            for best in symptoms:
+                yield best
         if time.monotonic() > deadline:
+            yield from self._without_idle_ops(best, run)
             yield Remark.OUT_OF_TIME
+
+    def _without_idle_ops(self, best: Outcome, run: Run) -> Iterator[Outcome]:
+        """Smaller sizes leave some ops with no part to play, and those would mislead a reader."""
+        attempt = self._attempt(best, run, _is_same_lead, _LAST_DELETIONS_SECONDS_MAX)
+        return shrink(best, attempt, only_deletes=True)
 
     def _plainer_symptoms(self, first: Outcome, run: Run) -> Iterator[Outcome]:
         """Yield `first` and ever smaller failures, which may show its bug in another way."""
@@ -198,9 +207,13 @@ class Triage:
             yield message
 
     def _attempt(
-        self, original: Outcome, run: Run, is_same: Callable[[Outcome, Outcome], bool]
+        self,
+        original: Outcome,
+        run: Run,
+        is_same: Callable[[Outcome, Outcome], bool],
+        seconds: float | None = None,
     ) -> Attempt:
-        run_in_time = _until(time.monotonic() + _SHRINKING_SECONDS_MAX, run)
+        run_in_time = _until(time.monotonic() + (seconds or _SHRINKING_SECONDS_MAX), run)
 
         def attempt(case: Case) -> Outcome | None:
             if not self._can_run(case, original.case):

@@ -8,7 +8,7 @@ from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.execution.registry import load_target
 from kvproof.harness.search import shrink
-from kvproof.harness.search.triage import Triage
+from kvproof.harness.search.triage import Remark, Triage
 from kvproof.reference.cache import SpecCache
 
 ONE = PromptData((1,))
@@ -92,3 +92,16 @@ def test_a_case_in_a_large_pool_loses_its_ops_before_any_try_runs_an_ending():
     cleared.clear()
     shorter = next(each for each in triage.of(suspect) if len(each.case.ops) < 3)
     assert (shorter.case.ops, cleared) == ((ops[0], ops[2]), [])
+
+
+def test_idle_ops_go_even_when_the_time_has_run_out(monkeypatch):
+    class CannotExtend(SpecCache):
+        def extend(self, request, tokens):
+            raise IndexError
+
+    executor = Executor(Target(cache=CannotExtend, rules=Rules(block_sizes=(1,))))
+    triage = Triage(executor.target, self_check(executor), patience=60, may_fork=False)
+    ops = (Admit("A", ONE), Admit("B", ONE), Extend("A", (1,)))
+    monkeypatch.setattr("kvproof.harness.search.triage._SHRINKING_SECONDS_MAX", 0)
+    *_, last, remark = triage.of(executor.run(Case("cache", Config(1, 8), ops)))
+    assert (last.case.ops, remark) == ((ops[0], ops[2]), Remark.OUT_OF_TIME)
