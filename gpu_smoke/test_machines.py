@@ -6,7 +6,8 @@ from kvproof.testing import load_target, machine_tests
 
 
 @pytest.mark.parametrize(
-    "run", [0, *(pytest.param(run, marks=pytest.mark.long) for run in (1, "scale"))]
+    "run",
+    ["scale", pytest.param(0, marks=pytest.mark.long), pytest.param(1, marks=pytest.mark.soak)],
 )
 def test_machines(run, request, device):
     target = load_target("builtin", device=device)

@@ -14,6 +14,7 @@ from kvproof.testing import load_target
 
 # Growth counts from the 1,000th request on, so its case has thousands of ops, each a second to try.
 TOO_LONG_TO_TRY_EACH_OP = "aborts-kept"
+SLOWEST_TO_FIND = "key-skips-middle"
 
 
 def steps_to(breach, case):
@@ -32,8 +33,14 @@ def found_and_short(name, search, regression):
     return finding
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("name", [name for name in BUGS if name != TOO_LONG_TO_TRY_EACH_OP])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.soak if name == SLOWEST_TO_FIND else pytest.mark.long)
+        for name in BUGS
+        if name != TOO_LONG_TO_TRY_EACH_OP
+    ],
+)
 def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
     finding = found_and_short(name, search, regression)
     target, case = load_target(f"planted:{name}"), finding.case
@@ -47,7 +54,7 @@ def test_found_and_shrunk_until_no_op_can_go(name, search, regression):
             assert others == steps or len(others) > len(steps)
 
 
-@pytest.mark.long
+@pytest.mark.soak
 def test_growth_is_found_in_a_long_case(search, regression):
     finding = found_and_short(TOO_LONG_TO_TRY_EACH_OP, search, regression)
     assert finding.breach.signature == "an idle cache grows"

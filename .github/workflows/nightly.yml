@@ -1,4 +1,4 @@
-name: Nightly on CUDA
+name: Nightly
 on:
   schedule:
     - cron: "41 2 * * *"
@@ -6,6 +6,18 @@ on:
 permissions:
   contents: read
 jobs:
+  soak:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Make room for torch, whose default build brings CUDA
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
+      - run: pip install tox
+      - run: tox -e soak
   smoke:
     runs-on: [self-hosted, linux, cuda]
     timeout-minutes: 120

@@ -74,7 +74,7 @@ def test_a_bug_that_every_job_finds_is_reported_once(search):
     assert result.ops >= 1500
 
 
-@pytest.mark.long
+@pytest.mark.soak
 def test_builtin_reaches_every_feature_every_fault_point_and_every_pair(search):
     result = search("builtin", ops=60_000, contract="cache")
     features = sorted(self_check(Executor(load_target("builtin"))).features())
@@ -113,7 +113,7 @@ def test_a_key_that_truncates_token_ids_is_found(search):
     ]
 
 
-@pytest.mark.long
+@pytest.mark.soak
 def test_a_long_search_outlasts_a_count_of_16_bits(monkeypatch):
     class ArrivalsWrap(PlainScheduler):
         arrivals = 0
