@@ -146,8 +146,7 @@ class Triage:
             yield best
         run_ops = _unless_in_the_ending(run_in_time)
         if shorter := self._without_long_ending(best, run_ops):
-            symptoms = self._plainer_symptoms(shorter, run_ops)
-            for best in symptoms:
+            for best in self._plainer_symptoms(shorter, run_ops):
                 yield best
         if time.monotonic() > deadline:
             yield from self._without_idle_ops(best, run)

@@ -14,6 +14,11 @@ from kvproof.reference.cache import SpecCache
 ONE = PromptData((1,))
 
 
+class CannotExtend(SpecCache):
+    def extend(self, request, tokens):
+        raise IndexError
+
+
 def smallest(case, fails, note_of=lambda op: ""):
     def attempt(case):
         return Outcome(case, notes=list(map(note_of, case.ops))) if fails(case) else None
@@ -77,15 +82,12 @@ def test_refused_ops_do_not_use_up_the_effort():
 def test_a_case_in_a_large_pool_loses_its_ops_before_any_try_runs_an_ending():
     cleared = []
 
-    class CannotExtend(SpecCache):
-        def extend(self, request, tokens):
-            raise IndexError
-
+    class NotesClears(CannotExtend):
         def clear(self):
             cleared.append(self)
             return super().clear()
 
-    executor = Executor(Target(cache=CannotExtend, rules=Rules(block_sizes=(1,))))
+    executor = Executor(Target(cache=NotesClears, rules=Rules(block_sizes=(1,))))
     triage = Triage(executor.target, self_check(executor), patience=60, may_fork=False)
     ops = (Admit("A", ONE), Admit("B", ONE), Extend("A", (1,)))
     suspect = executor.run(Case("cache", Config(1, 2000), ops))
@@ -95,10 +97,6 @@ def test_a_case_in_a_large_pool_loses_its_ops_before_any_try_runs_an_ending():
 
 
 def test_idle_ops_go_even_when_the_time_has_run_out(monkeypatch):
-    class CannotExtend(SpecCache):
-        def extend(self, request, tokens):
-            raise IndexError
-
     executor = Executor(Target(cache=CannotExtend, rules=Rules(block_sizes=(1,))))
     triage = Triage(executor.target, self_check(executor), patience=60, may_fork=False)
     ops = (Admit("A", ONE), Admit("B", ONE), Extend("A", (1,)))
