@@ -1,7 +1,8 @@
 """vLLM's real cache manager and scheduler.
 
 `tested.py` has a record of each release. The record names a small module, `release_*.py`, which
-holds the calls that differ from one release to the next.
+holds the calls that differ from one release to the next. What several releases share is in
+`group_specs.py` and `manager_calls.py`.
 """
 
 from collections.abc import Mapping

@@ -38,10 +38,13 @@ class VllmCache:
         new = translate.make_request(request, prompt, size, _MAX_MODEL_LEN, **arguments)
         blocks, hit = self._adapter.look_up(self.manager, new)
         count = min(budget, new.num_tokens - hit)
-        if self.manager.allocate_slots(new, count, hit, blocks) is None:
+        granted = self.manager.allocate_slots(
+            new, num_new_tokens=count, num_new_computed_tokens=hit, new_computed_blocks=blocks
+        )
+        if granted is None:
             self._give_up(new)
             return None
-        new.status, new.num_computed_tokens = RequestStatus.RUNNING, hit
+        translate.update(new, status=RequestStatus.RUNNING, num_computed_tokens=hit)
         self._live[request] = _Live(new, hit + count)
         return int(hit)
 
@@ -107,7 +110,7 @@ class VllmCache:
     def _allocate(self, live: _Live, count: int) -> bool:
         """Ask for `count` more slots. vLLM is told of all the step's tokens, each time."""
         in_step = live.end + count - live.request.num_computed_tokens
-        if self.manager.allocate_slots(live.request, in_step) is None:
+        if self.manager.allocate_slots(live.request, num_new_tokens=in_step) is None:
             return False
         live.end += count
         return True

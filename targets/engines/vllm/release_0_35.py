@@ -4,13 +4,16 @@ from typing import Any
 
 import torch
 from vllm.v1.core import single_type_kv_cache_manager as managers
-from vllm.v1.core.kv_cache_manager import KVCacheManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGroup, MambaSpec
 
 from kvproof.reference.vocabulary import Config, Group
+from kvproof.targets.engines.vllm import manager_calls
 
 REQUEST_ARGUMENTS: dict[str, object] = {}
 EVENTS_NAME_GROUPS = True
+
+begin_step = manager_calls.begin_step
+look_up = manager_calls.look_up
 
 
 def _group(index: int, group: Group, size: int) -> Any:
@@ -39,20 +42,4 @@ def cache_config(config: Config) -> Any:
 
 def build_manager(config: Config, max_model_len: int) -> Any:
     """Return an empty manager that hashes and schedules by the config's block size."""
-    size = config.block_size
-    return KVCacheManager(
-        cache_config(config), max_model_len, size, size, enable_kv_cache_events=config.events
-    )
-
-
-def begin_step(manager: Any) -> None:
-    """Start the manager's step, and drain what the scheduler drains in each one."""
-    manager.new_step_starts()
-    manager.take_boundary_state_offloads()
-    manager.take_new_block_ids()
-
-
-def look_up(manager: Any, request: Any) -> tuple[Any, int]:
-    """Return the hit's blocks and length, and mark the request as the scheduler does."""
-    blocks, hit, request.shared_prefix_boundary = manager.get_computed_blocks(request)
-    return blocks, hit
+    return manager_calls.new_manager(cache_config(config), config, max_model_len)

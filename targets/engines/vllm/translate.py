@@ -44,17 +44,20 @@ def make_request(
     if scope.lora is not None:
         path = f"/adapters/{scope.lora_weights or ''}"
         lora_id = 1 + zlib.crc32(ascii((scope.lora, path)).encode())  # An id must be positive.
-        lora = LoRARequest(scope.lora, lora_id, path)
+        lora = LoRARequest(lora_name=scope.lora, lora_int_id=lora_id, lora_path=path)
     media = [
         MultiModalFeatureSpec(
-            None, "image", item.digest, PlaceholderRange(item.offset, item.length)
+            data=None,
+            modality="image",
+            identifier=item.digest,
+            mm_position=PlaceholderRange(offset=item.offset, length=item.length),
         )
         for item in prompt.media
     ]
     return Request(
-        name,
-        prompt.tokens,
-        _sampling(max_tokens),
+        request_id=name,
+        prompt_token_ids=prompt.tokens,
+        sampling_params=_sampling(max_tokens),
         pooling_params=None,
         mm_features=media or None,
         lora_request=lora,
@@ -63,6 +66,13 @@ def make_request(
         block_hasher=kv_cache_utils.get_request_block_hasher(block_size, sha256),
         **extra,
     )
+
+
+def update(request: Any, **fields: object) -> None:
+    """Set fields that a request has. Plain assignment would hide that a release renamed one."""
+    for name, value in fields.items():
+        getattr(request, name)
+        setattr(request, name, value)
 
 
 def slots_of(blocks: Sequence[int], group: Group, size: int, start: int, end: int) -> list[int]:
