@@ -83,6 +83,8 @@ class Target:
     scheduler: Callable[[Config], Scheduler] | None = None
     rules: Rules = Rules()
     versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.
+    notices: tuple[str, ...] = ()  # Printed at the end of a run. They do not bear on its verdict.
+    sources: tuple[str, ...] = ()  # The modules or packages that `--coverage` measures.
 
 
 class UsageError(Exception):

@@ -78,6 +78,11 @@ def check_declarations(target: Target) -> None:
         )
     if not isinstance(target.rules, Rules):
         raise UsageError(f"Target.rules must be like Rules(...), and is {target.rules!r:.80}")
+    for name, texts in (("notices", target.notices), ("sources", target.sources)):
+        if not isinstance(texts, tuple | list) or not all(isinstance(each, str) for each in texts):
+            raise UsageError(
+                f"Target.{name} must be a tuple of strings; one of a single item needs a comma"
+            )
     _check_rule_types(target.rules)
     _check_rule_values(target.rules)
 

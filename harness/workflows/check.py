@@ -58,7 +58,7 @@ class CheckJob:
         self._known = partial(self._baseline.without_causes().known, subject.name)
         self._may_be_known = partial(self._baseline.of_any_cause().known, subject.name)
         self._observer = observer
-        self._result = Result(subject.name, search.seed)
+        self._result = Result(subject.name, search.seed, notices=list(target.notices))
         self._ledger = Ledger(target, subject, self._baseline, self._result, out, observer)
         self._profile: Profile | None = None
         self._workers: list[_Worker] = []

@@ -31,7 +31,7 @@ def replay(
 ) -> Result:
     """Return a case's result. It is inconclusive if the case did not really run on this target."""
     case = saved.case()
-    result = Result(subject.name, saved.seed)
+    result = Result(subject.name, saved.seed, notices=list(target.notices))
     started = time.monotonic()
     profile, outcome = _run_watched(target, case, patience)
     if profile:
@@ -70,6 +70,7 @@ def combined(results: list[Result]) -> Result:
         total.findings += result.findings
         total.known += result.known
         total.doubts += result.doubts
+        total.notices += [notice for notice in result.notices if notice not in total.notices]
     return total
 
 
