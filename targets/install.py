@@ -1,6 +1,7 @@
 """Install engines for a CPU: `python -m kvproof.targets.install vllm==0.35.0 sglang==1.0.1`.
 
 The engines go in without their declared dependencies, which would bring gigabytes of CUDA.
+An engine with no version is the newest that pip finds, with the newest tested release's recipe.
 """
 
 import subprocess
@@ -18,12 +19,14 @@ _EXIT_USAGE = 2
 
 
 def main(engines: list[str]) -> int:
-    """Install the releases named as `engine==version`, and return the exit code."""
+    """Install the releases named as `engine==version` or `engine`, and return the exit code."""
     recipes = {
         engine.requirement(release): release.recipe
         for engine in ENGINES
         for release in engine.releases
     }
+    newest = {engine.module: engine.releases[0].recipe for engine in ENGINES}
+    recipes |= newest
     if not engines or any(name not in recipes for name in engines):
         print(f"kvproof: name one or more of: {', '.join(recipes)}", file=sys.stderr)
         return _EXIT_USAGE
@@ -37,6 +40,8 @@ def main(engines: list[str]) -> int:
     pip = [sys.executable, "-m", "pip", "install", "--no-warn-conflicts"]
     if failure := subprocess.call([*pip, *with_dependencies]):
         return failure
+    if any(name in newest for name in engines):
+        pip.append("--upgrade")  # Or pip would keep an older release that is already there.
     return subprocess.call([*pip, "--no-deps", *bare])
 
 

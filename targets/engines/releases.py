@@ -10,8 +10,8 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
@@ -19,6 +19,8 @@ from packaging.version import InvalidVersion, Version
 from kvproof.reference.contracts import Cache
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config, GroupKind, Prompt
+from kvproof.targets.engines.moved import what_moved
+from kvproof.targets.engines.origin import UNKNOWN_VERSION, Origin, origin_of
 
 Options = Mapping[str, tuple[bool | int | str, ...]]
 """Each option's values. The first is the default, and one that is repeated is drawn more often."""
@@ -54,11 +56,24 @@ class Installed:
     version: str
     release: Release
     adapter: Any  # The release's module, imported.
+    title: str = "the engine"
+    checkout: Path | None = None  # Its folder, if it is a source tree and not an installation.
 
     @property
     def is_tested(self) -> bool:
-        """Whether this is the release's very version, and not merely one near it."""
-        return self.version == self.release.version
+        """Whether this is the very release, and not merely one near it or a checkout of it."""
+        return _is_release(Origin(self.version, self.checkout), self.release)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What a run should say of an untested version."""
+        if self.is_tested:
+            return ()
+        found = _describe(self.title, Origin(self.version, self.checkout))
+        return (
+            f"{found} is untested, so kvproof used its adapter for {self.release.version}."
+            " If the engine now expects other calls, a finding may be the adapter's fault",
+        )
 
 
 @dataclass(frozen=True)
@@ -89,27 +104,23 @@ class Engine:
         return None if find_spec(self.module) else f"{self.title} is not installed. {self.advice()}"
 
     def release_for(self, version: str) -> Release:
-        """Return the newest release whose series is not after this version's, or else the oldest.
+        """Return the release whose series is nearest to this version's, and of two the newer.
 
-        A version that cannot be parsed is taken for a build of the latest source.
+        A version that tells no series is taken for a build of the latest source.
         """
-        try:
-            series = _series(version)
-        except InvalidVersion:
+        series = _series(version)
+        if series is None:
             return self.releases[0]
-        for release in self.releases:
-            if _series(release.version) <= series:
-                return release
-        return self.releases[-1]
+        return min(self.releases, key=lambda each: abs(_number(Version(each.version)) - series))
 
     def installed_release(self) -> Installed:
-        """Import the adapter that suits the installed version. Call this inside `loading`."""
-        version = metadata.version(self.module)
+        """Import the adapter that suits the version found here. Call this inside `loading`."""
+        version, checkout = origin_of(self.module)
         release = self.release_for(version)
         adapter = importlib.import_module(release.adapter)
         # An engine sets its log up as it is imported, and would warn of every refusal.
         logging.getLogger(self.module).setLevel(logging.CRITICAL)
-        return Installed(version, release, adapter)
+        return Installed(version, release, adapter, self.title, checkout)
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
@@ -131,28 +142,49 @@ class Engine:
             logging.disable(logging.NOTSET)
 
     def _why_unusable(self, error: Exception) -> str:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            version = metadata.version(self.module)
-            nearest = self.release_for(version).version
-            if not version.startswith(nearest) and not _is_missing_dependency(error, self.module):
-                return (
-                    f"{self.title} {version} is not supported: kvproof has no adapter for it, and"
-                    f" the one for {nearest} does not fit its interface ({error})."
-                )
+        origin = origin_of(self.module)
+        found, nearest = _describe(self.title, origin), self.release_for(origin.version)
+        if package := _missing_dependency(error, self.module):
+            return f"{found} cannot be used: it imports {package}, which is not installed."
+        details = what_moved(error, self.module)
+        if _is_release(origin, nearest):
+            return f"{found} cannot be used, and may lack a dependency. {details}"
         return (
-            f"the installed {self.title} cannot be used: {type(error).__name__}: {error}."
-            " Its interface may have moved, or it may lack a dependency."
+            f"{found} is not supported: the nearest adapter, for {nearest.version}, does not fit"
+            f" its interface. {details}"
         )
 
 
-def _is_missing_dependency(error: Exception, engine: str) -> bool:
-    """Say whether an import failed for a package that is not the engine."""
-    return isinstance(error, ModuleNotFoundError) and (error.name or "").split(".")[0] != engine
+def _is_release(origin: Origin, release: Release) -> bool:
+    return origin.version == release.version and origin.checkout is None
 
 
-def _series(version: str) -> tuple[int, ...]:
-    """Return (major, minor), so that 0.35.0rc1 and dev builds of 0.35 count as 0.35."""
-    return Version(version).release[:2]
+def _describe(title: str, origin: Origin) -> str:
+    version = "of unknown version" if origin.version == UNKNOWN_VERSION else origin.version
+    place = f" (the checkout at {origin.checkout})" if origin.checkout else ""
+    return f"{title} {version}{place}"
+
+
+def _missing_dependency(error: Exception, engine: str) -> str | None:
+    """Return the module that an import did not find, unless it is the engine's."""
+    name = error.name if isinstance(error, ModuleNotFoundError) else None
+    return name if name and name.partition(".")[0] != engine else None
+
+
+def _series(version: str) -> int | None:
+    """Return the number of a version's series: 0.35.0rc1 and dev builds of 0.35 count as 0.35."""
+    try:
+        parsed = Version(version)
+    except InvalidVersion:
+        return None
+    # A clone with no tags is built as 0.1.dev1 or 0.0.0.dev0, however new it is.
+    has_no_tag = parsed.is_devrelease and (parsed.major, parsed.minor) <= (0, 1)
+    return None if has_no_tag else _number(parsed)
+
+
+def _number(version: Version) -> int:
+    """Put series on one scale, on which another major version is farther than any minor one."""
+    return 1000 * version.major + version.minor
 
 
 def try_every_call(cache: Cache) -> None:

@@ -24,8 +24,8 @@ def test_a_missing_engine_says_what_to_install(monkeypatch, name):
     ("version", "cause"),
     [
         ("9.0", "vLLM 9.0 is not supported"),
-        ("0.24.0", "the one for 0.16.0 does not fit"),
-        ("0.35.0", "it may lack a dependency"),
+        ("0.25.0", "the nearest adapter, for 0.24.0, does not fit"),
+        ("0.35.0", "may lack a dependency"),
     ],
 )
 def test_a_moved_interface_names_the_tested_versions(cli, tmp_path, version, cause):

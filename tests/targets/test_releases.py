@@ -1,6 +1,7 @@
 """The records of the engines' releases, and what is chosen and installed from them."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -84,22 +85,39 @@ def test_the_release_has_tests_and_an_environment_to_run_them(engine, release, r
     assert engine.requirement(release) in tox
 
 
+@pytest.mark.parametrize("engine", install.ENGINES, ids=lambda engine: engine.module)
+def test_the_releases_are_newest_first(engine):
+    versions = [Version(release.version) for release in engine.releases]
+    assert versions == sorted(versions, reverse=True)
+
+
+def test_every_environment_of_vllm_runs_nightly(root):
+    environments = re.findall(r"\[testenv:(vllm.*)\]", (root / "tox.ini").read_text())
+    nightly = (root / ".github" / "workflows" / "nightly.yml").read_text()
+    (matrix,) = re.findall(r"environment: \[(.*)\]", nightly)
+    assert sorted(matrix.split(", ")) == sorted(environments)
+
+
 @each_release
 def test_a_tested_version_gets_its_own_record(engine, release):
-    """This fails if the releases are not newest first, or if two are of one series."""
+    """This fails if two releases are of one series."""
     assert engine.release_for(release.version) is release
 
 
 @pytest.mark.parametrize(
     ("version", "chosen"),
     [
-        ("0.1.dev1+g1234567", "0.16.0"),
+        ("0.1.dev1+g1234567", "0.35.0"),
+        ("0.0.0.dev0", "0.35.0"),
         ("0.9.2", "0.16.0"),
         ("0.16.1", "0.16.0"),
-        ("0.34.9", "0.16.0"),
+        ("0.25.1", "0.16.0"),
+        ("0.26.0", "0.35.0"),
+        ("0.34.9", "0.35.0"),
         ("0.35.0.dev7+g1234567", "0.35.0"),
         ("0.35.0rc1", "0.35.0"),
         ("0.35.0+cpu", "0.35.0"),
+        ("0.36.0rc1.dev12+gabc", "0.35.0"),
         ("0.100.0", "0.35.0"),
         ("1.0", "0.35.0"),
         ("dev", "0.35.0"),
@@ -110,12 +128,16 @@ def test_another_version_is_treated_as(version, chosen):
     assert releases.Engine("vLLM", "vllm", two).release_for(version).version == chosen
 
 
+def test_of_two_releases_that_are_as_near_the_newer_is_chosen():
+    assert install.VLLM.release_for("0.27.1").version == "0.30.0"
+
+
 def test_a_contract_that_the_release_does_not_serve_is_refused(monkeypatch):
-    installed = releases.Installed("0.20.0", install.VLLM.release_for("0.20.0"), adapter=None)
+    installed = releases.Installed("0.17.0", install.VLLM.release_for("0.17.0"), adapter=None)
     monkeypatch.setattr(releases.Engine, "missing", lambda engine: None)
     monkeypatch.setattr(releases.Engine, "installed_release", lambda engine: installed)
     monkeypatch.setattr(releases.os, "environ", {})  # Loading an engine sets variables.
-    with pytest.raises(UsageError, match=r"vllm-scheduler does not run on vLLM 0\.20\.0"):
+    with pytest.raises(UsageError, match=r"vllm-scheduler does not run on vLLM 0\.17\.0"):
         load_target("vllm-scheduler")
 
 
@@ -142,7 +164,15 @@ def test_the_engine_is_installed_without_its_dependencies(engine, release, pip_c
     assert bare == [engine.requirement(release), *release.recipe.bare.split()]
 
 
-@pytest.mark.parametrize("names", [[], ["vllm"], ["vllm==0.35.0", "vllm==0.1.0"]], ids=str)
+def test_no_version_installs_the_newest_with_the_newest_recipe(pip_calls):
+    recipe = install.VLLM.releases[0].recipe
+    assert install.main(["vllm"]) == 0
+    first, second = pip_calls
+    assert set(recipe.with_dependencies.split()) <= set(first)
+    assert second[second.index("--upgrade") + 1 :] == ["--no-deps", "vllm", *recipe.bare.split()]
+
+
+@pytest.mark.parametrize("names", [[], ["trtllm"], ["vllm==0.35.0", "vllm==0.1.0"]], ids=str)
 def test_an_unknown_release_installs_nothing_and_lists_the_known_ones(names, pip_calls, capsys):
     assert (install.main(names), pip_calls) == (2, [])
     listed = capsys.readouterr().err.strip().rpartition(": ")[2].split(", ")

@@ -5,8 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 
 from kvproof.reference.target import Rules, Target
-from kvproof.targets.engines.releases import TRIAL_CONFIG, try_every_call
 from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
+
+_SOURCES = (
+    "vllm.v1.core.kv_cache_manager",
+    "vllm.v1.core.kv_cache_coordinator",
+    "vllm.v1.core.single_type_kv_cache_manager",
+    "vllm.v1.core.block_pool",
+    "vllm.v1.core.kv_cache_utils",
+)
 
 missing = ENGINE.missing
 
@@ -16,10 +23,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     with ENGINE.loading():
         installed = ENGINE.installed_release()
         from kvproof.targets.engines.vllm.manager import VllmCache
+        from kvproof.targets.engines.vllm.trial import try_release
 
-        cache = partial(VllmCache, installed.adapter)
         if not installed.is_tested:
-            try_every_call(cache(TRIAL_CONFIG))
+            try_release(installed)
     rules = Rules(
         scope_fields=("lora", "lora_weights", "salt"),
         media=True,
@@ -35,4 +42,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         live_requests_max=sys.maxsize,
         eviction_surplus=0,
     )
-    return Target(cache=cache, rules=rules, versions={"vLLM": installed.version})
+    return Target(
+        cache=partial(VllmCache, installed.adapter),
+        rules=rules,
+        versions={"vLLM": installed.version},
+        notices=installed.notices,
+        sources=_SOURCES,
+    )

@@ -4,6 +4,7 @@ from kvproof.reference.vocabulary import GroupKind
 from kvproof.targets.engines.releases import Engine, Recipe, Release
 
 _IMPORTED = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
+_IMPORTED_UP_TO_0_30 = f"{_IMPORTED} openai fastapi partial_json_parser"
 _BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
 BLOCK_SIZES = (1, 2, 3, 4, 16, 64)
 _RETENTION = ("default", "all")
@@ -48,7 +49,7 @@ RELEASE_0_34 = Release(
 
 RELEASE_0_30 = Release(
     version="0.30.0",
-    recipe=Recipe(with_dependencies=_IMPORTED, bare=_BARE),
+    recipe=Recipe(with_dependencies=_IMPORTED_UP_TO_0_30, bare=_BARE),
     adapter="kvproof.targets.engines.vllm.release_0_30",
     layouts=_LAYOUTS,
     contracts={"cache": {"retention": _RETENTION}},
@@ -56,7 +57,7 @@ RELEASE_0_30 = Release(
 
 RELEASE_0_24 = Release(
     version="0.24.0",
-    recipe=Recipe(with_dependencies=_IMPORTED, bare=_BARE),
+    recipe=Recipe(with_dependencies=_IMPORTED_UP_TO_0_30, bare=_BARE),
     adapter="kvproof.targets.engines.vllm.release_0_24",
     layouts=_LAYOUTS,
     contracts={"cache": {}},
@@ -66,8 +67,8 @@ RELEASE_0_16 = Release(
     version="0.16.0",
     recipe=Recipe(
         with_dependencies=(
-            f"{_IMPORTED} meteorjson openai partial_json_parser jsonschema sentencepiece blake3"
-            " gguf dill mistral_common fastapi diskcache"
+            f"{_IMPORTED_UP_TO_0_30} meteorjson jsonschema sentencepiece blake3 gguf dill"
+            " mistral_common diskcache"
         ),
         bare=_BARE,
     ),
@@ -76,4 +77,6 @@ RELEASE_0_16 = Release(
     contracts={"cache": {}},
 )
 
-ENGINE = Engine("vLLM", "vllm", (RELEASE_0_35, RELEASE_0_34, RELEASE_0_30, RELEASE_0_24, RELEASE_0_16))
+ENGINE = Engine(
+    "vLLM", "vllm", (RELEASE_0_35, RELEASE_0_34, RELEASE_0_30, RELEASE_0_24, RELEASE_0_16)
+)

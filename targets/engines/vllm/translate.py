@@ -68,10 +68,15 @@ def make_request(
     )
 
 
+def require(owner: object, name: str) -> None:
+    """Raise `AttributeError` unless one of vLLM's objects or classes has this field."""
+    getattr(owner, name)
+
+
 def update(request: Any, **fields: object) -> None:
     """Set fields that a request has. Plain assignment would hide that a release renamed one."""
     for name, value in fields.items():
-        getattr(request, name)
+        require(request, name)
         setattr(request, name, value)
 
 
