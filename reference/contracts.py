@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+from kvproof.reference.device import Device, Output
 from kvproof.reference.vocabulary import (
     Copy,
     Counters,
@@ -265,3 +266,69 @@ CAPABILITIES: Mapping[str, type] = {
     "statistics": Reports,
     "shutdown": ShutsDown,
 }
+
+
+# An engine that runs its own loop on the simulated device. Only the built-in targets do so.
+
+
+@runtime_checkable
+class Turns(Protocol):
+    """A scheduler that has these in place of `schedule` and `complete`."""
+
+    def use_device(self, device: Device) -> None:
+        """Take the device to launch everything on. This is the first call."""
+
+    def turn(self, aborts: Sequence[str]) -> Iterable[Output]:
+        """Make one pass of the engine's loop. The aborts arrive while its step is running."""
+
+    def is_busy(self) -> bool:
+        """Say whether the loop would go on turning, rather than wait for input."""
+
+
+@runtime_checkable
+class Offers(Protocol):
+    """Like `Loads`. The end of a load shows in its ticket."""
+
+    def offer(self, request: str, tokens: int) -> None:
+        """Before `submit`, say that an outside store holds this many of the request's tokens."""
+
+
+@runtime_checkable
+class ClearsDevice(Protocol):
+    """An engine that can forget what is on the device, and keep its host tier."""
+
+    def clear_device(self, preempt: bool) -> bool:  # noqa: FBT001
+        """Like `clear`, for the device alone."""
+
+
+@runtime_checkable
+class Pauses(Protocol):
+    """An engine that can stop starting work, as it does for an update of its weights."""
+
+    def pause(self, keeps_requests: bool) -> None:  # noqa: FBT001
+        """Schedule nothing more. Abort every request, unless asked to keep them."""
+
+    def unpause(self) -> None:
+        """Go on scheduling."""
+
+
+@runtime_checkable
+class Sleeps(Protocol):
+    """An engine that can give the device's memory back for a while."""
+
+    def sleep(self, keeps_requests: bool, keeps_host: bool) -> bool:  # noqa: FBT001
+        """Pause, clear, lose the device's memory, wake and unpause. Return False if it refuses.
+
+        Even a refusal ends the pause, and aborts the requests that were not to be kept.
+        """
+
+
+LOOP_CAPABILITIES: Mapping[str, type] = {
+    "loop": Turns,
+    "deliver": Turns,  # The copies in flight are on the harness's own device.
+    "loads": Offers,
+    "clear_device": ClearsDevice,
+    "pause": Pauses,
+    "sleep": Sleeps,
+}
+"""They are looked for only on a scheduler that has the first."""

@@ -1,6 +1,7 @@
-"""The numbers that a target declares, for one config."""
+"""What a target declares, for one config."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from kvproof.reference.target import Rules, UsageError
 from kvproof.reference.vocabulary import Config
@@ -15,6 +16,18 @@ class Limits(NamedTuple):
     preallocates: int | None
     eviction_surplus: int | None
     overtakes_max: int | None
+
+
+def rules_under(rules: Rules, config: Config) -> Rules:
+    """Return the rules that hold for this config."""
+    if rules.for_config is None:
+        return rules
+    try:
+        changes: dict[str, Any] = dict(rules.for_config(config))
+        return replace(rules, **changes)
+    except Exception as error:
+        fix = "It must be a function from a Config to a dict of Rules' fields."
+        raise UsageError(f"Rules.for_config raised {error!r:.120}. {fix}") from None
 
 
 def limits_of(rules: Rules, config: Config) -> Limits:

@@ -69,6 +69,9 @@ class Rules:
     offloads: bool = False  # What it evicts moves down a tier, and only the last tier drops.
     overtakes_max: Limit = None  # How many later requests may start while an earlier one waits.
 
+    # If some of the rules above depend on the config: a function that returns those, by name.
+    for_config: Callable[[Config], Mapping[str, object]] | None = None
+
     # Trees only.
     short_blocks: bool = False  # A path's last block may be short, until a longer one covers it.
     partial_match_children_max: int | None = None  # Past this, a match may stay whole-block.

@@ -87,6 +87,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # For each op: its result, or `SKIPPED`.
     reached: Counter[str] = field(default_factory=Counter)
     undeclared: tuple[str, ...] = ()  # Rules for lack of which an op was skipped.
+    # After a breach: what happened inside each op, and inside each step of the ending.
+    details: list[list[str]] = field(default_factory=list)
     is_unfinished: bool = False  # The search's time ran out in the middle of it.
 
     @property

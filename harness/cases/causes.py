@@ -20,7 +20,9 @@ _SPECIAL_OPS: dict[Kind, str] = {
     ops.Damage: "a damaged disk",
     ops.Deliver: "a late copy",
     ops.Fork: "a fork",
+    ops.Pause: "a pause",
     ops.Remove: "a removal",
+    ops.Sleep: "a sleep",
     ops.Speculate: "drafts",
     ops.Suspend: "a suspend",
 }
@@ -68,5 +70,7 @@ def _special_in_ops(case_ops: Iterable[Op]) -> Iterator[str]:
             yield f"a fault at {op.point}"
         elif isinstance(op, ops.Load) and op.fails:
             yield "a failed load"
+        elif isinstance(op, ops.Schedule) and op.lags:
+            yield "a device that lags"
         elif type(op) in _SPECIAL_OPS:
             yield _SPECIAL_OPS[type(op)]

@@ -325,16 +325,25 @@ class Submit(BaseOp, frozen=True, tag="submit"):
 
 
 class Schedule(BaseOp, frozen=True, tag="schedule"):
-    """Run steps of the scheduler's choosing. With `in_flight`, an abort can overtake the last."""
+    """Run steps of the scheduler's choosing. With `in_flight`, an abort can overtake the last.
+
+    On a device that `lags`, only what the engine waits for ends. Otherwise all does, each turn.
+    """
 
     steps: Positive = 1
     accepted: Count = 0
     in_flight: bool = False
+    lags: bool = False
+
+    def needs(self) -> Needs:
+        return Needs(capability="loop" if self.lags else None)
 
     def describe(self) -> str:
         text = f"run {plural(self.steps, 'step')}"
         if self.accepted:
             text += f", accepting up to {self.accepted} drafts"
+        if self.lags:
+            text += ", on a device that lags"
         if self.in_flight:
             text += ", the last still in flight"
         return text
@@ -358,6 +367,43 @@ class Load(BaseOp, frozen=True, tag="load"):
         return f"{'fail' if self.fails else 'finish'} the load of {self.request}"
 
 
+class Pause(BaseOp, frozen=True, tag="pause"):
+    """Stop the engine from scheduling. Its loop goes on turning."""
+
+    capability = "pause"
+
+    keeps_requests: bool = True
+
+    def describe(self) -> str:
+        return "pause" if self.keeps_requests else "abort all and pause"
+
+
+class Unpause(BaseOp, frozen=True, tag="unpause"):
+    """End a pause."""
+
+    capability = "pause"
+
+
+class Sleep(BaseOp, frozen=True, tag="sleep"):
+    """Make the engine give up the device's memory, and wake it again. This ends any pause."""
+
+    capability = "sleep"
+
+    keeps_requests: bool = True
+    keeps_host: bool = False
+    new_weights: bool = False  # Unless the host tier is kept.
+
+    def describe(self) -> str:
+        text = "sleep and wake" if self.keeps_requests else "abort all, sleep and wake"
+        return text + _describe_what_stays(self)
+
+
+def _describe_what_stays(op: "Sleep | Clear") -> str:
+    if op.keeps_host:
+        return ", keeping the host tier"
+    return ", and load new weights" if op.new_weights else ""
+
+
 # More than one contract.
 
 
@@ -366,10 +412,14 @@ class Clear(BaseOp, frozen=True, tag="clear"):
 
     new_weights: bool = False
     preempt: bool = False  # For a scheduler.
+    keeps_host: bool = False  # Then the weights stay too.
+
+    def needs(self) -> Needs:
+        return Needs(capability="clear_device" if self.keeps_host else None)
 
     def describe(self) -> str:
         text = "preempt all and clear" if self.preempt else "clear"
-        return f"{text}, and load new weights" if self.new_weights else text
+        return text + _describe_what_stays(self)
 
 
 class Repeat(BaseOp, frozen=True, tag="repeat"):
@@ -441,6 +491,9 @@ Op = (
     | Schedule
     | Abort
     | Load
+    | Pause
+    | Unpause
+    | Sleep
     | Repeat
 )
 Kind = type[BaseOp]

@@ -53,9 +53,10 @@ def self_check(executor: Executor) -> Profile:
     capabilities: dict[Contract, frozenset[str]] = {}
     for contract in contracts:
         door = _build(executor, contract, config)
-        _check_methods(door, _PROTOCOLS[contract])
         capabilities[contract] = door.has
-        _check_capabilities(door, contract, target.rules)
+        if "loop" not in door.has:  # Those with a loop of their own are all built in.
+            _check_methods(door, _PROTOCOLS[contract])
+            _check_capabilities(door, contract, target.rules)
         if contract == "cache":
             _check_first_request(executor, config)
         _check_simple_case(executor, contract, config)
@@ -89,7 +90,7 @@ def check_declarations(target: Target) -> None:
 
 def _check_rule_types(rules: Rules) -> None:
     for name, value in vars(rules).items():
-        if name in Limits._fields:
+        if name in (*Limits._fields, "for_config"):
             continue  # One may be a function, so each is checked when it is given a config.
         if name in _RULES_THAT_ARE_TUPLES and not isinstance(value, tuple | list):
             raise UsageError(f"Rules.{name} must be a tuple; one of a single item needs a comma")

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.execution import answers
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.reference.contracts import CAPABILITIES, LOOP_CAPABILITIES, Turns
 from kvproof.reference.target import UsageError
 
 _METHODS_OF = {name: methods_of(protocol) for name, protocol in CAPABILITIES.items()}
@@ -22,16 +22,21 @@ _QUERIES: Mapping[str, Callable[[object], object]] = {
 
 @lru_cache(maxsize=64)
 def _capabilities_of_class(adapter: type) -> frozenset[str]:
+    protocols = [*CAPABILITIES.items()]
+    if issubclass(adapter, Turns):
+        protocols += LOOP_CAPABILITIES.items()
     return frozenset(
         name
-        for name, methods in _METHODS_OF.items()
-        if all(callable(getattr(adapter, method, None)) for method in methods)
+        for name, protocol in protocols
+        if all(callable(getattr(adapter, method, None)) for method in methods_of(protocol))
     )
 
 
 def capabilities_of(instance: object) -> frozenset[str]:
     """Add to its class's those that the instance has as attributes, or through `__getattr__`."""
     of_class = _capabilities_of_class(type(instance))  # type: ignore[arg-type]
+    if "loop" in of_class:
+        return of_class
     if has_method(instance, _NAME_OF_NO_METHOD):
         return of_class  # It answers to every name, so that an answer shows nothing.
     return frozenset(

@@ -11,6 +11,7 @@ from kvproof.harness.execution.faults import Failpoints
 from kvproof.harness.execution.footprint import Footprint, footprint_of
 from kvproof.harness.isolation.guard import CONSTRUCTOR, CallError, Guard
 from kvproof.harness.properties import facts
+from kvproof.reference.device import Output
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import (
     NO_SLOT,
@@ -172,6 +173,11 @@ class Door:
         if not all(isinstance(name, str) for name in ended):
             raise answers.wrong_type("complete", "the names of the requests that ended", ended)
         return ended
+
+    def turn(self, aborts: Sequence[str]) -> list[Output]:
+        """Make one pass of an engine's own loop. Signatures name that call `schedule` too."""
+        outputs: list[Output] = self.guarded("schedule", self._instance.turn, aborts)
+        return outputs
 
     def consents(self, name: str, *args: object) -> bool:
         """Call a scheduler's `submit` or `clear`, and say whether it agreed."""

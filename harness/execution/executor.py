@@ -81,6 +81,7 @@ class Execution:
         except OutOfTime:
             note, self.is_out_of_time = SKIPPED, True
         self._notes.append(note)
+        self.run.log.end_op()
         return note
 
     def finish(self) -> Outcome:
@@ -89,9 +90,15 @@ class Execution:
             if self._journal:
                 self._journal.finishing()
             ending: list[Op] = []
+            log = self.run.log
+
+            def doing(op: Op) -> None:
+                ending.append(op)
+                log.end_op()
+
             try:
                 with self._guard:
-                    self.run.finish(ending.append)
+                    self.run.finish(doing)
             except Violation as violation:
                 self._keep(violation, None, tuple(ending))
             except OutOfTime:
@@ -104,6 +111,8 @@ class Execution:
         if self.run:
             outcome.reached = +self.run.reached  # Without the counts that are 0.
             outcome.undeclared = tuple(sorted(self.run.undeclared))
+            if self.breach:
+                outcome.details = self.run.log.details()
         return outcome
 
     def _case(self) -> Case:

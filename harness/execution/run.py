@@ -10,6 +10,7 @@ from kvproof.harness.cases.case import SKIPPED, Contract
 from kvproof.harness.cases.ops import Kind, Op
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.door import Door
+from kvproof.harness.execution.step_log import StepLog
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
@@ -20,7 +21,7 @@ R = TypeVar("R", bound="Run")
 
 REFUSED = "refused"
 UNUSED_TOKEN = 77
-_OWED_COUNTS = ("owed_hits", "owed_hits_when_full")
+_COUNTS_OF_CHECKS_MADE = ("owed_hits", "owed_hits_when_full", "steps")
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ class Run(ABC):
         self, factory: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
     ) -> None:
         self.config = config
-        self.rules = rules
         self.context = CaseContext(config, rules)
+        self.rules = self.context.rules
+        self.log = StepLog(config)
         self.reached = self.context.reached
         self.history: list[PromptData] = []  # For later prompts to be drawn from.
         self.undeclared: set[str] = set()  # Rules for lack of which an op was skipped.
         self.is_over = False
         self._factory = factory
+        self._declared_rules = rules
         self._guard = guard
         self._judge = Judge(self.contract, self.context)
         self._tell = self._judge.hear
@@ -111,7 +114,7 @@ class Run(ABC):
 
     def _another(self: R, config: Config) -> R:
         """Return a run on a new instance, to compare this one with."""
-        return type(self)(self._factory, self.rules, config, self._guard)
+        return type(self)(self._factory, self._declared_rules, config, self._guard)
 
     def _blocks_read_from(self, tier: Tier) -> int:
         """A target that makes its own copies counts them among its statistics."""
@@ -127,8 +130,8 @@ class Run(ABC):
         return prompt.spliced(position, position + 1, (UNUSED_TOKEN,))
 
     def _keep_counts(self, reached_by_ops: Counter[str]) -> None:
-        """What every case does by rote says nothing of the search, but for the hits it owed."""
-        for name in _OWED_COUNTS:
+        """What every case does by rote says nothing of the search, but for how much it checks."""
+        for name in _COUNTS_OF_CHECKS_MADE:
             reached_by_ops[name] = self.reached[name]
         self.reached = reached_by_ops
 

@@ -11,8 +11,11 @@ from kvproof.harness.cases.case import SKIPPED
 from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.cases.ops import Kind, Op, name_of
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.execution.engine_loop import EngineLoop, Job
+from kvproof.harness.execution.device_loop import DeviceLoop
+from kvproof.harness.execution.engine_loop import EngineLoop
 from kvproof.harness.execution.growth import GrowthMeter
+from kvproof.harness.execution.model import Job
+from kvproof.harness.execution.plan_loop import PlanLoop
 from kvproof.harness.execution.probes import Doing, Prober, Server, unsaid
 from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.isolation.guard import Guard
@@ -41,12 +44,19 @@ class SchedulerRun(Run):
         super().__init__(factory, rules, config, guard)
         self.door.connect_failpoints()
         self._meter = GrowthMeter(config, self.door)
-        self._loop = EngineLoop(self.context, self.door, self._tell, self._meter)
+        loop = DeviceLoop if "loop" in self.door.has else PlanLoop
+        self._loop: EngineLoop = loop(self.context, self.door, self._tell, self._meter, self.log)
         self.submitted = self._loop.submitted
         self.live = self._loop.live
         self.worker = self._loop.worker
         self._own_names = (f"P{number}" for number in count(1))
         self._doubtful_refusal: Job | None = None
+
+    def apply(self, op: Op) -> str:
+        """Only an abort can overtake a turn of an engine's own loop."""
+        if isinstance(self._loop, DeviceLoop) and not isinstance(op, ops.Abort):
+            self._loop.catch_up()
+        return super().apply(op)
 
     def finish(self, doing: Doing) -> None:
         """Run until every request has ended, and see that the idle scheduler is as good as new."""
@@ -54,6 +64,9 @@ class SchedulerRun(Run):
         reached_by_ops = self.reached.copy()
         if not self._loop.has_work_in_flight:
             self._audit()
+        if self._loop.is_paused:
+            doing(ops.Unpause())
+            self.apply(ops.Unpause())
         self._run_to_idle(doing)
         self._look("the last request ended", is_idle=True)
         self._audit()
@@ -85,7 +98,22 @@ class SchedulerRun(Run):
         return self._loop.loads
 
     def _has_no_requests(self) -> bool:
-        return not self.live and not self._loop.loads
+        return not self.live and not self._loop.loads and not self._loop.is_paused
+
+    def _is_paused(self) -> bool:
+        return self._loop.is_paused
+
+    def _is_not_paused(self) -> bool:
+        return not self._loop.is_paused
+
+    def _has_copies_in_flight(self) -> bool:
+        return isinstance(self._loop, DeviceLoop) and bool(self._loop.copies_in_flight())
+
+    @property
+    def _own_loop(self) -> DeviceLoop:
+        """For the ops whose capability only an engine with a loop of its own has."""
+        assert isinstance(self._loop, DeviceLoop)
+        return self._loop
 
     # What each op does.
 
@@ -104,10 +132,7 @@ class SchedulerRun(Run):
         return ""
 
     def _schedule(self, op: ops.Schedule) -> str:
-        notes = [self._loop.step(op.accepted) for _ in range(op.steps)]
-        if not op.in_flight:
-            self._loop.catch_up()
-        return "; ".join(notes[:_STEPS_IN_A_NOTE_MAX])
+        return "; ".join(self._loop.run_steps(op)[:_STEPS_IN_A_NOTE_MAX])
 
     def _abort(self, op: ops.Abort) -> str:
         self._loop.abort(op.request)
@@ -115,7 +140,7 @@ class SchedulerRun(Run):
         return ""
 
     def _load(self, op: ops.Load) -> str:
-        if self._loop.steps > self._loop.loads[op.request].first_step:
+        if self._loop.steps > self._loop.loads[op.request]:
             self.reached["late_loads"] += 1
         if op.fails:
             self.reached["failed_loads"] += 1
@@ -125,17 +150,45 @@ class SchedulerRun(Run):
     def _clear(self, op: ops.Clear) -> str:
         self._loop.catch_up()
         was_busy = bool(self.readers())
-        if not self.door.consents("clear", op.preempt):
-            self._tell(facts.ClearRefused(is_idle=False))  # Only the last clear must succeed.
-            return REFUSED
-        self._tell(facts.Cleared(is_quiet=self._loop.is_quiet))
+        if not self.door.consents("clear_device" if op.keeps_host else "clear", op.preempt):
+            return self._refused_to_clear()
         self.reached["clears"] += 1
         if was_busy:
             self.reached["busy_clears"] += 1
-        old_kv_is_in_use = bool(self._loop.loads) or (was_busy and not op.preempt)
+        self._cleared(op, keeps_running=was_busy and not op.preempt)
+        return ""
+
+    def _sleep(self, op: ops.Sleep) -> str:
+        if not self._own_loop.sleep(op):
+            return self._refused_to_clear()
+        self.reached["sleeps"] += 1
+        self._cleared(op, keeps_running=False)
+        return ""
+
+    def _refused_to_clear(self) -> str:
+        self._tell(facts.ClearRefused(is_idle=False))  # Only the last clear must succeed.
+        return REFUSED
+
+    def _cleared(self, op: ops.Clear | ops.Sleep, *, keeps_running: bool) -> None:
+        self._tell(facts.Cleared(is_quiet=self._loop.is_quiet and not op.keeps_host))
+        old_kv_is_in_use = bool(self._loop.loads) or keeps_running or op.keeps_host
         if op.new_weights and not old_kv_is_in_use:
             self.context.fingerprints.weights += 1
             self.reached["weights_updates"] += 1
+
+    def _pause(self, op: ops.Pause) -> str:
+        self._own_loop.pause(op)
+        self.reached["pauses"] += 1
+        return ""
+
+    def _unpause(self, op: ops.Unpause) -> str:
+        self._own_loop.unpause()
+        return ""
+
+    def _deliver(self, op: ops.Deliver) -> str:
+        copies = self._own_loop.copies_in_flight()
+        self._own_loop.deliver(copies[op.index % len(copies)])
+        self.reached["late_copies"] += 1
         return ""
 
     def _repeat(self, op: ops.Repeat) -> str:
@@ -154,6 +207,10 @@ class SchedulerRun(Run):
         ops.Abort: Action(_abort, requests=_live_requests),
         ops.Load: Action(_load, requests=_loading_requests),
         ops.Clear: Action(_clear),
+        ops.Deliver: Action(_deliver, enabled=_has_copies_in_flight),
+        ops.Pause: Action(_pause, enabled=_is_not_paused),
+        ops.Unpause: Action(_unpause, enabled=_is_paused),
+        ops.Sleep: Action(_sleep),
         ops.Repeat: Action(_repeat, enabled=_has_no_requests),
     }
 
@@ -235,7 +292,8 @@ class SchedulerRun(Run):
         if self.config.events:
             # A scheduler may announce its blocks only with a later step.
             entries, events = door.entries(), door.take_events()
-            self._tell(facts.EventsSeen(events, entries, self._loop.sequences, is_complete=is_idle))
+            sequences = self._loop.model.sequences
+            self._tell(facts.EventsSeen(events, entries, sequences, is_complete=is_idle))
 
     def _audit(self) -> None:
         if "audit" in self.door.has:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from kvproof.harness.properties.fingerprints import Fingerprints
 from kvproof.harness.properties.slot_history import SlotHistory
-from kvproof.reference.limits import limits_of
+from kvproof.reference.limits import limits_of, rules_under
 from kvproof.reference.room import Room
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -20,7 +20,7 @@ class CaseContext:
 
     def __init__(self, config: Config, rules: Rules) -> None:
         self.config = config
-        self.rules = rules
+        self.rules = rules = rules_under(rules, config)
         self.limits = limits_of(rules, config)
         self.room = Room(config, rules, self.limits)
         self.fingerprints = Fingerprints(len(config.groups))

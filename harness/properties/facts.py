@@ -9,7 +9,7 @@ from kvproof.harness.cases.case import Contract
 from kvproof.harness.cases.failures import Hung, Killed, Raised, Stalled
 from kvproof.harness.cases.prompts import PromptData, ScopeData
 from kvproof.harness.properties.requests import Reader, Script
-from kvproof.reference.vocabulary import Counters, Entry, Event, Link, Snapshot, Tier
+from kvproof.reference.vocabulary import Copy, Counters, Entry, Event, Link, Snapshot, Tier
 
 if TYPE_CHECKING:
     import numpy as np
@@ -66,6 +66,30 @@ class Loaded(Struct, frozen=True):
     reader: Reader
     bystanders: Sequence[Reader] = ()
     succeeded: bool = True
+
+
+class Copied(Struct, frozen=True):
+    """The simulated device made these copies, all at once. With no source, slots were wiped."""
+
+    what: str
+    copies: Sequence[Copy]
+
+
+class DraftWritten(Struct, frozen=True):
+    """A draft model wrote its KV for the reader's positions, beside a group's own."""
+
+    reader: Reader  # Each of its fingerprints takes in the next token.
+    group: int
+    guesses: range  # The positions after those, which it filled with what may be wrong.
+
+
+class DraftRead(Struct, frozen=True):
+    """Like `Read`, for a draft model."""
+
+    reader: Reader
+    group: int
+    positions: range
+    values: Sequence[int]
 
 
 # The Tree contract.
@@ -282,6 +306,24 @@ class DrainStep(Struct, frozen=True):
     is_idle: bool
 
 
+class Streamed(Struct, frozen=True):
+    """An engine with a loop of its own handed these tokens to a request's client."""
+
+    request: str
+    tokens: Sequence[int]
+    is_last: bool = False
+
+
+class WentIdle(Struct, frozen=True):
+    """An engine's loop has stopped turning to wait for input, and it is not paused."""
+
+
+class StillBusy(Struct, frozen=True):
+    """With no request live and every copy ended, an engine's loop has made this many turns."""
+
+    turns: int
+
+
 class LastClearRefused(Struct, frozen=True):
     """The clear that ends a case returned False, when every request had ended."""
 
@@ -404,7 +446,8 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     | {Cleared, ClearRefused, Damaged, Probing, Probed, GrowthSeen}
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
-    | {Located, Launched, Read, Loaded}
+    | {Located, Launched, Read, Loaded, Copied, DraftWritten, DraftRead}
+    | {Streamed, WentIdle, StillBusy}
     | {Submitted, Scheduled, Preempted, Sampled, Aborted, ReportedEnded, Draining, DrainStep}
     | {Planned, Started, Fed, Delivered, Cleared, ClearRefused, LastClearRefused, Probed}
     | {CountersSeen, EventsSeen, AuditSeen, GrowthSeen},

@@ -8,11 +8,13 @@ from kvproof.harness.properties import (
     admission,
     budgets,
     calls,
+    draft_kv,
     events,
     evictions,
     exactness,
     hits,
     kv,
+    own_loop,
     reuse,
     scheduler_reuse,
     scheduling,
@@ -63,6 +65,9 @@ CHECKS: tuple[type[Check], ...] = (
     budgets.TokenBudget,
     budgets.BatchSize,
     budgets.HoldsWhatItNeeds,
+    draft_kv.RightDraftKv,
+    own_loop.DeliversItsTokens,
+    own_loop.GoesQuiet,
 )
 
 

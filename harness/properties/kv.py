@@ -81,7 +81,11 @@ class RightKv(Check):
 
     @hears(facts.Loaded)
     def _loaded(self, fact: facts.Loaded) -> None:
-        self._history.write(fact.reader)
+        self._history.write(fact.reader, "an outside load")
+
+    @hears(facts.Copied)
+    def _copied(self, fact: facts.Copied) -> None:
+        self._history.lineage.log.append(fact)
 
     @hears(facts.Read)
     def _read(self, fact: facts.Read) -> None:
@@ -111,7 +115,11 @@ class RightKv(Check):
             f" but that slot {flaw}{_hidden_difference(fingerprints, wanted, value)}"
         )
         signature = _mismatch(fingerprints, wanted, value)
-        cause = self._cause(reader, group, position, value)
+        cause = self._history.lineage.mishap(group, reader.slots[group][position], wanted)
+        if cause:
+            message = message.replace("was never written", "holds no KV") + f": {cause}"
+        else:
+            cause = self._cause(reader, group, position, value)
         return Violation(self.name, signature, message, evidence=evidence, cause=cause)
 
     def _cause(self, reader: Reader, group: int, position: int, value: int) -> str:

@@ -1,17 +1,9 @@
 """Remember what each slot went through, so that a wrong read can name its cause."""
 
-from typing import NamedTuple
-
+from kvproof.harness.properties.lineage import STEP, Lineage, Write
 from kvproof.harness.properties.requests import Reader
 
 _REUSED = "a reused slot"
-
-
-class _Write(NamedTuple):
-    author: str
-    group: int
-    slots: list[int]
-    prefixes: list[int]
 
 
 class SlotHistory:
@@ -19,7 +11,8 @@ class SlotHistory:
 
     def __init__(self, *, is_one_pool: bool) -> None:
         self._is_one_pool = is_one_pool
-        self._writes: list[_Write] = []
+        self._writes: list[Write] = []
+        self.lineage = Lineage(is_one_pool=is_one_pool)
         self._given: dict[str, tuple[str, int]] = {}  # How each request got its first positions.
 
     def start(self, reader: Reader) -> None:
@@ -34,12 +27,14 @@ class SlotHistory:
         """Note that a request has all its positions from another."""
         self._given[child.name] = ("a slot from a fork", child.end)
 
-    def write(self, reader: Reader) -> None:
+    def write(self, reader: Reader, what: str = STEP) -> None:
         """Log what a step or a load puts into a request's slots."""
         span = slice(reader.start, reader.end)
         prefixes = reader.prefixes[span]
         for group, slots in enumerate(reader.slots):
-            self._writes.append(_Write(reader.name, group, slots[span], prefixes))
+            write = Write(what, reader.name, group, slots[span], prefixes)
+            self._writes.append(write)
+            self.lineage.log.append(write)
 
     def author_of(self, fingerprint: int) -> str | None:
         """Return the request that last wrote this value anywhere."""

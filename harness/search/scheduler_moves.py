@@ -7,10 +7,11 @@ from kvproof.harness.cases import ops
 from kvproof.harness.cases.ops import Kind, Op
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.scheduler_run import SchedulerRun
-from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed
+from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed, usually
 from kvproof.harness.search.moves import Move, Moves
 
 _USUAL_OUTPUT_MAX = 12
+_LAGGING_STEPS_MAX = 2
 _SLACK_STEPS = 32  # The end of a case waits for whatever is left, and judges it.
 
 
@@ -25,7 +26,7 @@ class SchedulerMoves(Moves[SchedulerRun]):
         """Submit it, and mostly let it start."""
         yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
         if not sometimes(choose, 4):
-            yield ops.Schedule(accepted=choose(3), in_flight=sometimes(choose))
+            yield self._one_step(choose)
 
     def leave(self, choose: Choose, staying: int) -> Iterator[Op]:
         """Run ever more steps until enough have ended. In a crowd, some may be aborted."""
@@ -33,6 +34,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
         if surplus > 1 and ops.Abort in self.kinds:
             for _ in range(choose(surplus)):
                 yield self._abort(choose)
+        if self.is_possible(ops.Unpause):
+            yield ops.Unpause()
         before, steps = self.population(), 1
         latest_length = len(self.run.history[-1].tokens) if self.run.history else 0
         while self.population() > staying:
@@ -41,14 +44,15 @@ class SchedulerMoves(Moves[SchedulerRun]):
                 return
             for name in self.run.candidates(ops.Load):
                 yield ops.Load(name, fails=sometimes(choose, 8))
-            yield ops.Schedule(steps, accepted=choose(3))
+            lags = steps <= _LAGGING_STEPS_MAX and self._lags(choose)
+            yield ops.Schedule(steps, accepted=choose(3), lags=lags)
             steps *= 2
 
     def arrive_together(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
         """Queue them all before the next step."""
         for prompt in prompts:
             yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
-        yield ops.Schedule(accepted=choose(3), in_flight=sometimes(choose))
+        yield self._one_step(choose)
 
     def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
         """Let the first one start, and queue the rest. Long outputs keep many running at once."""
@@ -77,22 +81,54 @@ class SchedulerMoves(Moves[SchedulerRun]):
         output = self.palette.tokens(choose, output_length)
         external = 0
         if ops.Load in self.kinds and sometimes(choose):
-            external = choose(len(prompt.tokens) + 1)
+            # The whole prompt is what a prefill server sends, so it gets a larger share.
+            external = min(choose(len(prompt.tokens) * 3 // 2 + 1), len(prompt.tokens))
         name = self.new_name(self.run.submitted)
         return ops.Submit(name, prompt, output, stops=sometimes(choose), external=external)
+
+    def _one_step(self, choose: Choose) -> Op:
+        accepted, in_flight = choose(3), sometimes(choose)
+        return ops.Schedule(accepted=accepted, in_flight=in_flight, lags=self._lags(choose))
+
+    def _lags(self, choose: Choose) -> bool:
+        """In a case that ends copies one by one, most are left in flight."""
+        return ops.Deliver in self.kinds and usually(choose, 4)
 
     def _schedule(self, choose: Choose) -> Op:
         return ops.Schedule(
             steps=pick(choose, (1, 1, 2, 4)) * amount(choose, 1, self.shape.output // 4),
             accepted=tailed(choose, 3),
             in_flight=ops.Abort in self.kinds and sometimes(choose),
+            lags=self._lags(choose),
         )
 
     def _abort(self, choose: Choose) -> Op:
         return ops.Abort(self.request_for(choose, ops.Abort))
 
     def _clear(self, choose: Choose) -> Op:
+        if self._keeps_host(choose):
+            return ops.Clear(preempt=sometimes(choose), keeps_host=True)
         return ops.Clear(new_weights=sometimes(choose), preempt=sometimes(choose))
+
+    def _keeps_host(self, choose: Choose) -> bool:
+        """What is then asked for again must come from the host."""
+        has_host = self.run.config.host_blocks > 0
+        return has_host and "clear_device" in self.run.door.has and usually(choose, 3)
+
+    def _sleep(self, choose: Choose) -> Op:
+        keeps_requests = usually(choose, 3)
+        if sometimes(choose):
+            return ops.Sleep(keeps_requests, keeps_host=True)
+        return ops.Sleep(keeps_requests, new_weights=sometimes(choose))
+
+    def _pause(self, choose: Choose) -> Op:
+        return ops.Pause(keeps_requests=usually(choose, 3))
+
+    def _unpause(self, choose: Choose) -> Op:
+        return ops.Unpause()
+
+    def _deliver(self, choose: Choose) -> Op:
+        return ops.Deliver(tailed(choose, 3))
 
     def _load(self, choose: Choose) -> Op:
         return ops.Load(self.request_for(choose, ops.Load), fails=sometimes(choose, 3))
@@ -109,4 +145,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
         ops.Abort: Move(_abort, weight=2, chance_in_four=2),
         ops.Clear: Move(_clear, weight=1, chance_in_four=2),
         ops.Load: Move(_load, weight=6, chance_in_four=2),
+        ops.Deliver: Move(_deliver, weight=3, chance_in_four=2),
+        ops.Pause: Move(_pause, weight=1, chance_in_four=1),
+        ops.Unpause: Move(_unpause, weight=4),
+        ops.Sleep: Move(_sleep, weight=1, chance_in_four=1),
     }

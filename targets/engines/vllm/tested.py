@@ -2,6 +2,7 @@
 
 from kvproof.reference.vocabulary import GroupKind
 from kvproof.targets.engines.releases import Engine, Recipe, Release
+from kvproof.targets.engines.vllm.core.options import drawn_options
 
 _IMPORTED = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
 _IMPORTED_UP_TO_0_30 = f"{_IMPORTED} openai fastapi partial_json_parser"
@@ -23,20 +24,7 @@ RELEASE_0_35 = Release(
     recipe=Recipe(with_dependencies=_IMPORTED, bare=_BARE),
     adapter="kvproof.targets.engines.vllm.release_0_35",
     layouts=_LAYOUTS,
-    contracts={
-        "cache": {"retention": _RETENTION},
-        "scheduler": {
-            "token_budget": (64, 4, 6, 9, 2048),
-            "running_max": (4, 4, 512),
-            "long_prefill": (0, 0, 2, 5),
-            "policy": ("fcfs", "priority"),
-            "async": (False, True),
-            "drafts": (0, 0, 1, 3),
-            "connector": ("none", "recompute", "fail"),
-            "reserve_whole_prompt": (True, False),
-            "retention": _RETENTION,
-        },
-    },
+    contracts={"cache": {"retention": _RETENTION}, "scheduler": drawn_options()},
 )
 
 RELEASE_0_34 = Release(
@@ -44,7 +32,10 @@ RELEASE_0_34 = Release(
     recipe=Recipe(with_dependencies=_IMPORTED, bare=_BARE),
     adapter="kvproof.targets.engines.vllm.release_0_34",
     layouts=_LAYOUTS,
-    contracts={"cache": {"retention": _RETENTION}},
+    contracts={
+        "cache": {"retention": _RETENTION},
+        "scheduler": drawn_options(without=("async_depth",)),
+    },
 )
 
 RELEASE_0_30 = Release(

@@ -23,6 +23,7 @@ from kvproof.reference.vocabulary import (
     Group,
     Prompt,
     Removed,
+    Scope,
     Stored,
 )
 
@@ -32,20 +33,23 @@ kv_cache_utils.init_none_hash(sha256)
 
 
 @cache
-def _sampling(max_tokens: int) -> Any:
+def sampling_params(max_tokens: int) -> Any:
+    """Return what ends a request: the stop token, or so many tokens."""
     return SamplingParams(max_tokens=max_tokens, stop_token_ids=[STOP_TOKEN])
 
 
-def make_request(
-    name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object
-) -> Any:
-    """Return vLLM's `Request` for a prompt. `extra` goes to its constructor."""
-    scope, lora = prompt.scope, None
-    if scope.lora is not None:
-        path = f"/adapters/{scope.lora_weights or ''}"
-        lora_id = 1 + zlib.crc32(ascii((scope.lora, path)).encode())  # An id must be positive.
-        lora = LoRARequest(lora_name=scope.lora, lora_int_id=lora_id, lora_path=path)
-    media = [
+def lora_of(scope: Scope) -> Any:
+    """Return the scope's `LoRARequest`, or None."""
+    if scope.lora is None:
+        return None
+    path = f"/adapters/{scope.lora_weights or ''}"
+    lora_id = 1 + zlib.crc32(ascii((scope.lora, path)).encode())  # An id must be positive.
+    return LoRARequest(lora_name=scope.lora, lora_int_id=lora_id, lora_path=path)
+
+
+def media_of(prompt: Prompt) -> list[Any]:
+    """Return a `MultiModalFeatureSpec` for each item, with no data."""
+    return [
         MultiModalFeatureSpec(
             data=None,
             modality="image",
@@ -54,14 +58,20 @@ def make_request(
         )
         for item in prompt.media
     ]
+
+
+def make_request(
+    name: str, prompt: Prompt, block_size: int, max_tokens: int, **extra: object
+) -> Any:
+    """Return vLLM's `Request` for a prompt. `extra` goes to its constructor."""
     return Request(
         request_id=name,
         prompt_token_ids=prompt.tokens,
-        sampling_params=_sampling(max_tokens),
+        sampling_params=sampling_params(max_tokens),
         pooling_params=None,
-        mm_features=media or None,
-        lora_request=lora,
-        cache_salt=scope.salt,
+        mm_features=media_of(prompt) or None,
+        lora_request=lora_of(prompt.scope),
+        cache_salt=prompt.scope.salt,
         priority=-prompt.priority,  # In vLLM the lower number goes first.
         block_hasher=kv_cache_utils.get_request_block_hasher(block_size, sha256),
         **extra,
@@ -112,7 +122,8 @@ def counters_of(pool: Any) -> dict[str, Counters]:
 
 
 @lru_cache(maxsize=2**14)  # vLLM reads its environment for each one.
-def _as_in_events(block_hash: bytes) -> bytes | int:
+def as_in_events(block_hash: bytes) -> bytes | int:
+    """Return a hash as vLLM's events give it."""
     key: bytes | int = kv_cache_utils.maybe_convert_block_hash(block_hash)
     return key
 
@@ -121,7 +132,7 @@ def entries_of(pool: Any, *, with_groups: bool) -> Iterator[Entry]:
     """List the pool's reusable blocks, under the keys that its events use."""
     for block in pool.blocks:
         if block.block_hash is not None:
-            key = _as_in_events(kv_cache_utils.get_block_hash(block.block_hash))
+            key = as_in_events(kv_cache_utils.get_block_hash(block.block_hash))
             group = kv_cache_utils.get_group_id(block.block_hash) if with_groups else 0
             yield Entry(key, group)
 

@@ -1,0 +1,123 @@
+"""What happened inside each op of a scheduler's case. It is put into words only for a finding."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from kvproof.harness.cases.wording import plural
+from kvproof.harness.execution.effects import Compute, Drafting, Effect, Fill, Move, Send
+from kvproof.reference.vocabulary import NO_SLOT, Config, Tier, Work
+
+_ENTRIES_TOLD_MAX = 2000  # The last ones.
+_BLOCKS_AT_EACH_END = 12
+
+
+class InFlight(NamedTuple):
+    """What had yet to end when a turn did."""
+
+    effects: Sequence[Effect]
+
+
+class Said(NamedTuple):
+    """A few words about a request, or about none."""
+
+    words: str
+    request: str = ""
+
+
+Entry = Effect | InFlight | Said
+
+
+class StepLog:
+    """Entries in the order in which they took effect."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._entries: list[Entry] = []
+        self._op_ends = [0]
+        self.add = self._entries.append
+
+    def end_op(self) -> None:
+        """Note that the entries since the last time belong to one op."""
+        self._op_ends.append(len(self._entries))
+
+    def details(self) -> list[list[str]]:
+        """Return the lines of each op."""
+        first_told = len(self._entries) - _ENTRIES_TOLD_MAX
+        details = []
+        for start, end in pairwise(self._op_ends):
+            told = self._entries[max(start, first_told) : end]
+            lines = [line for entry in told for line in self._lines(entry)]
+            if left_out := end - start - len(told):
+                lines.insert(0, f"... {left_out:,} earlier events")
+            details.append(list(_without_repeats(lines)))
+        return details
+
+    def _lines(self, entry: Entry) -> Iterator[str]:
+        match entry:
+            case Said(words, request):
+                yield f"{request} {words}" if request else words
+            case InFlight(effects):
+                yield from (f"in flight: {line}" for each in effects for line in self._lines(each))
+            case Compute(number, batch):
+                yield from (f"step {number}: {self._work(work, 'computes')}" for work in batch)
+            case Drafting(_, drafts):
+                yield f"the draft model runs for {', '.join(each.request for each in drafts)}"
+            case Fill(work):
+                yield self._work(work, "loads from outside")
+            case Send(work):
+                yield self._work(work, "sends")
+            case Move():
+                yield self._move(entry)
+
+    def _work(self, work: Work, verb: str) -> str:
+        start = work.start or 0
+        end = start + work.count
+        drafts = f" with {plural(work.drafts, 'draft')}" if work.drafts else ""
+        groups = zip(self._config.groups, work.slots, strict=True)
+        tables = [
+            self._states(slots, start, end) if group.kind == "state" else self._table(slots[:end])
+            for group, slots in groups
+        ]
+        return f"{work.request} {verb} {start} to {end}{drafts}, in {' and '.join(tables)}"
+
+    def _table(self, slots: Sequence[int]) -> str:
+        """A dash stands for a block that the request does not have."""
+        size = self._config.block_size
+        places = [
+            ("-", position // size) if slot < 0 else (str(slot // size), 0)
+            for position, slot in enumerate(slots)
+        ]
+        return f"blocks {_listed([name for (name, _), _ in groupby(places)])}"
+
+    def _states(self, slots: Sequence[int], start: int, end: int) -> str:
+        """Some caches number their states, and not their blocks, so these are slots."""
+        written = _listed([str(slot) for slot in slots[start:end] if slot >= 0])
+        if not 0 < start <= len(slots) or slots[start - 1] < 0:
+            return f"state slots {written}"
+        return f"state slots {written} after {slots[start - 1]}"
+
+    def _move(self, move: Move) -> str:
+        first = move.copies[0]
+        targets = self._blocks(first.target_tier, [copy.target for copy in move.copies])
+        if first.source == NO_SLOT:
+            return f"{move.what} of {targets}"
+        sources = self._blocks(first.source_tier, [copy.source for copy in move.copies])
+        return f"{move.what} from {sources} to {targets}"
+
+    def _blocks(self, tier: Tier, slots: list[int]) -> str:
+        numbers = _listed([str(slot // self._config.block_size) for slot in slots])
+        return f"blocks {numbers}" if tier == "device" else f"{tier} blocks {numbers}"
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > 3 * _BLOCKS_AT_EACH_END:
+        gap = f"...{len(names) - 2 * _BLOCKS_AT_EACH_END} more..."
+        names = [*names[:_BLOCKS_AT_EACH_END], gap, *names[-_BLOCKS_AT_EACH_END:]]
+    return f"[{' '.join(names)}]"
+
+
+def _without_repeats(lines: list[str]) -> Iterator[str]:
+    for line, repeats in groupby(lines):
+        count = len(list(repeats))
+        yield line if count == 1 else f"{line} ({count:,} times)"

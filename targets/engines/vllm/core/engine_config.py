@@ -1,0 +1,200 @@
+"""Build vLLM's own configs, so that only combinations which it accepts are ever run."""
+
+import copy
+import json
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vllm import config as configs
+
+from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.vllm.core.layers import PAGE_BYTES, smallest_block
+
+_MODEL_LEN_MAX = 2**15
+_AUTO_FIT = -1
+_TINY_LLAMA = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_attention_heads": 2,
+    "num_hidden_layers": 1,
+    "vocab_size": 128,
+    "max_position_embeddings": _MODEL_LEN_MAX,
+}
+_TINY_MTP_MODEL = {
+    **_TINY_LLAMA,
+    "architectures": ["MiMoForCausalLM"],
+    "model_type": "qwen2",
+    "num_key_value_heads": 2,
+    "num_nextn_predict_layers": 1,
+}
+
+
+def engine_config(config: Config, options: Mapping[str, Any], blocks: int) -> Any:
+    """Return a `VllmConfig` for a pool of so many blocks. vLLM fits the longest request to it."""
+    # Starting an engine changes its config, so each gets its own.
+    model = copy.copy(_model(has_mtp_layer=options["drafter"] == "mtp"))
+    model.original_max_model_len = _AUTO_FIT
+    more = {}
+    if options["drafts"]:
+        is_gpu_ngram = options["drafter"] == "ngram" and options["async"]
+        method = "ngram_gpu" if is_gpu_ngram else options["drafter"]
+        more["speculative_config"] = copy.copy(_speculation(method, options["drafts"]))
+    if options["max_loras"]:
+        more["lora_config"] = configs.LoRAConfig(max_loras=options["max_loras"])
+    if config.events:
+        more["kv_events_config"] = configs.KVEventsConfig(
+            enable_kv_cache_events=True, publisher="null"
+        )
+    if options["stats"]:
+        more["observability_config"] = configs.ObservabilityConfig(
+            kv_cache_metrics=True, kv_cache_metrics_sample=1, enable_logging_iteration_details=True
+        )
+    return configs.VllmConfig(
+        model_config=model,
+        device_config=configs.DeviceConfig("cpu"),
+        cache_config=_cache(config, options, blocks),
+        scheduler_config=_scheduling(options),
+        kv_transfer_config=_transfer(config, options),
+        **more,
+    )
+
+
+def _cache(config: Config, options: Mapping[str, Any], blocks: int) -> Any:
+    size = smallest_block(config, options)
+    mamba = {}
+    if any(group.kind == "state" for group in config.groups):
+        mamba["mamba_block_size"] = size
+        mamba["enable_mamba_shared_prefix_checkpoint"] = options["shared_checkpoints"]
+    return configs.CacheConfig(
+        block_size=size,
+        num_gpu_blocks_override=blocks + 1,  # Block 0 is the null block.
+        enable_prefix_caching=True,
+        enable_extensible_kv_cache=False,
+        prefix_match_unit=options["hash_size"] or None,
+        prefix_cache_retention_interval=None if options["retention"] == "all" else 0,
+        **mamba,
+    )
+
+
+def _scheduling(options: Mapping[str, Any]) -> Any:
+    # Not every release has these, so each is passed only when it is asked for.
+    more = {}
+    if options["async_depth"] != 2:
+        more["async_scheduling_depth"] = options["async_depth"]
+    if options["cache_aware"]:
+        more["cache_aware_admission_window"] = 4
+    if options["loads_max"]:
+        more["max_num_inflight_kv_loads"] = options["loads_max"]
+    return configs.SchedulerConfig(
+        max_model_len=_MODEL_LEN_MAX,
+        is_encoder_decoder=False,
+        max_num_seqs=options["running_max"],
+        max_num_batched_tokens=options["token_budget"],
+        long_prefill_token_threshold=options["long_prefill"],
+        scheduler_reserve_full_isl=options["reserve_whole_prompt"],
+        enable_chunked_prefill=True,
+        policy=options["policy"],
+        async_scheduling=options["async"],
+        disable_hybrid_kv_cache_manager=False,
+        **more,
+    )
+
+
+# Connectors.
+
+
+def _transfer(config: Config, options: Mapping[str, Any]) -> Any:
+    connectors = [each for each in (_outside_store(options), _offloading(config, options)) if each]
+    if not connectors:
+        return None
+    policy = "recompute" if options["connector"] == "none" else options["connector"]
+    if len(connectors) == 1:
+        return configs.KVTransferConfig(**connectors[0], kv_load_failure_policy=policy)
+    return configs.KVTransferConfig(
+        kv_connector="MultiConnector",
+        kv_role="kv_both",
+        kv_load_failure_policy=policy,
+        kv_connector_extra_config={"connectors": connectors},
+    )
+
+
+def _outside_store(options: Mapping[str, Any]) -> dict[str, Any] | None:
+    loads, sends = options["connector"] != "none", options["sends"]
+    if not loads and not sends:
+        return None
+    return {
+        "kv_connector": "OutsideStore",
+        "kv_connector_module_path": f"{__package__}.outside_store",
+        "kv_role": "kv_both" if loads and sends else "kv_consumer" if loads else "kv_producer",
+        "kv_connector_extra_config": {"whole_blocks": options["load_length"] == "blocks"},
+    }
+
+
+def _offloading(config: Config, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    blocks = config.host_blocks * len(config.groups)
+    if options["offload"] == "native":
+        chunk = options["offload_chunk"]
+        name, extra = (
+            "OffloadingConnector",
+            {
+                "cpu_bytes_to_use": max(blocks, chunk) * PAGE_BYTES,
+                "blocks_per_chunk": chunk,
+                "eviction_policy": options["offload_policy"],
+                "offload_prompt_only": options["offload_prompt_only"],
+                "store_threshold": options["offload_threshold"],
+                "sync_load_budget_bytes": 2**30 if options["sync_loads"] else 0,
+                "self_describing_kv_events": config.events and describes_host_events(options),
+            },
+        )
+    elif options["offload"] == "simple":
+        name, extra = (
+            "SimpleCPUOffloadConnector",
+            {
+                "cpu_bytes_to_use": (blocks + 1) * PAGE_BYTES,  # It has a null block too.
+                "lazy_offload": options["lazy_offload"],
+            },
+        )
+    else:
+        return None
+    return {"kv_connector": name, "kv_role": "kv_both", "kv_connector_extra_config": extra}
+
+
+def describes_host_events(options: Mapping[str, Any]) -> bool:
+    """Events with tokens name each hash in a chunk, so they match its key only if that is one."""
+    is_one_hash = not options["hash_size"] and options["fp8_group"] == "none"
+    return bool(options["offload_chunk"] == 1 and is_one_hash)
+
+
+# Models. They have no weights, and vLLM is slow to inspect one.
+
+
+@cache
+def _model(*, has_mtp_layer: bool) -> Any:
+    folder = _folder(has_mtp_layer=has_mtp_layer).name
+    return configs.ModelConfig(model=folder, skip_tokenizer_init=True, dtype="float32")
+
+
+@cache
+def _folder(*, has_mtp_layer: bool) -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory()
+    settings = _TINY_MTP_MODEL if has_mtp_layer else _TINY_LLAMA
+    Path(folder.name, "config.json").write_text(json.dumps(settings))
+    return folder
+
+
+@cache
+def _speculation(method: str, drafts: int) -> Any:
+    if method.startswith("ngram"):
+        return configs.SpeculativeConfig(method=method, num_speculative_tokens=drafts)
+    return configs.SpeculativeConfig(
+        method=method,
+        model=_folder(has_mtp_layer=False).name if method == "eagle" else None,
+        num_speculative_tokens=drafts,
+        target_model_config=_model(has_mtp_layer=method == "mtp"),
+        target_parallel_config=configs.ParallelConfig(),
+    )

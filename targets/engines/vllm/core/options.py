@@ -1,0 +1,91 @@
+"""What is drawn of a vLLM deployment, and which of it applies to one config."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.releases import Options
+
+
+class _Option(NamedTuple):
+    values: tuple[bool | int | str, ...]
+    meaning: str
+
+
+def _rarely(value: bool | int | str, default: bool | int | str = False) -> tuple[Any, ...]:
+    return default, default, default, value
+
+
+_OPTIONS = {
+    # Scheduling.
+    "token_budget": _Option((64, 4, 6, 9, 2048), "max_num_batched_tokens"),
+    "running_max": _Option((4, 4, 512), "max_num_seqs"),
+    "long_prefill": _Option((0, 0, 2, 5), "long_prefill_token_threshold"),
+    "policy": _Option(("fcfs", "priority"), "the scheduling policy"),
+    "async": _Option((False, True), "async_scheduling"),
+    "async_depth": _Option((2, 2, 3, 4), "async_scheduling_depth"),
+    "reserve_whole_prompt": _Option((True, False), "scheduler_reserve_full_isl"),
+    "cache_aware": _Option(_rarely(True), "a cache_aware_admission_window of 4, under fcfs"),
+    "max_loras": _Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
+    "encoder_cache": _Option((2048, 3, 8), "tokens of media in the encoder's cache and budget"),
+    "stats": _Option(_rarely(True), "statistics, iteration details and KV cache metrics"),
+    # Speculative decoding.
+    "drafts": _Option((0, 0, 1, 3), "num_speculative_tokens; with Mamba, below the block size"),
+    "drafter": _Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
+    # The layout.
+    "retention": _Option(("default", "all"), "prefix_cache_retention_interval: 0, or None"),
+    "hash_size": _Option((0, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"),
+    "shared_checkpoints": _Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
+    "fp8_group": _Option(
+        ("none", "full", "window"), "the attention in FP8, whose blocks are twice the others' size"
+    ),
+    # An outside store, as in disaggregated serving.
+    "connector": _Option(
+        ("none", "recompute", "fail"), "a connector that loads, by its kv_load_failure_policy"
+    ),
+    "load_length": _Option(("blocks", "any"), "whole blocks, or any length up to the whole prompt"),
+    "loads_max": _Option(_rarely(1, 0), "max_num_inflight_kv_loads, or 0 for no limit"),
+    "sends": _Option(
+        _rarely(True), "a connector that holds a request's blocks until they are sent"
+    ),
+    # Offloading, in the cases that have a host tier.
+    "offload": _Option(
+        ("none", *("native", "simple") * 4), "OffloadingConnector, or SimpleCPUOffloadConnector"
+    ),
+    "offload_policy": _Option(("lru", "arc"), "native: eviction_policy"),
+    "offload_chunk": _Option((1, 1, 2), "native: blocks_per_chunk"),
+    "offload_prompt_only": _Option((True, False), "native: offload_prompt_only"),
+    "offload_threshold": _Option(_rarely(2, 0), "native: store_threshold"),
+    "sync_loads": _Option((False, False, True), "native: a large sync_load_budget_bytes"),
+    "lazy_offload": _Option((False, False, True), "simple: lazy_offload"),
+}
+
+MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
+
+
+def drawn_options(*, without: tuple[str, ...] = ()) -> Options:
+    """Return each option's values, leaving out those that a release lacks."""
+    return {name: option.values for name, option in _OPTIONS.items() if name not in without}
+
+
+def options_in_effect(config: Config) -> dict[str, Any]:
+    """Return a value for every option. One that vLLM would refuse here has its default."""
+    defaults: dict[str, Any] = {name: option.values[0] for name, option in _OPTIONS.items()}
+    options = {**defaults, **config.options}
+    kinds, size = {group.kind for group in config.groups}, config.block_size
+    divides_blocks = options["hash_size"] > 0 and size % options["hash_size"] == 0
+    applies = {
+        "async_depth": options["async"],
+        "drafter": kinds != {"state"},
+        "hash_size": kinds == {"full", "state"} and divides_blocks and options["hash_size"] < size,
+        "fp8_group": kinds == {"full", "window"} and size % 2 == 0,
+        "offload": config.host_blocks and (options["offload"] != "simple" or "full" in kinds),
+    }
+    options.update({name: defaults[name] for name, does_apply in applies.items() if not does_apply})
+    if "state" in kinds:  # A real Mamba block holds hundreds of tokens.
+        options["drafts"] = min(options["drafts"], size - 1)
+    if not options["drafts"]:
+        options["drafter"] = defaults["drafter"]
+    # vLLM accepts no more running requests than a step has tokens.
+    options["running_max"] = min(options["running_max"], options["token_budget"])
+    return options

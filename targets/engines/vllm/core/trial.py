@@ -1,0 +1,77 @@
+"""Start some engines while vLLM loads, when a failure is not yet a finding."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from kvproof.reference.device import Device
+from kvproof.reference.vocabulary import Config, Group, Media, Prompt, Scope, Work
+from kvproof.targets.engines.releases import Options
+from kvproof.targets.engines.vllm.core.inert import Inert
+from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler
+
+_ROOMY = Config(block_size=4, num_blocks=32, host_blocks=32, events=True)
+_HYBRID = (Group("full"), Group("window", window=4))
+_MAMBA = (Group("full"), Group("state"))
+# Each has a model that is slow to inspect. The workers of a search inherit them.
+_MODELS = (
+    replace(_ROOMY, options={"drafts": 1, "drafter": "eagle"}),
+    replace(_ROOMY, options={"drafts": 1, "drafter": "mtp"}),
+)
+_FEATURES = (
+    replace(_ROOMY, groups=_HYBRID, options={"fp8_group": "full", "offload": "simple"}),
+    replace(_ROOMY, groups=_MAMBA, options={"hash_size": 1, "drafts": 1, "offload": "native"}),
+    replace(_ROOMY, options={"offload": "native", "sync_loads": True, "offload_policy": "arc"}),
+    replace(_ROOMY, options={"connector": "fail", "sends": True, "async": True, "async_depth": 3}),
+    replace(_ROOMY, options={"max_loras": 1, "stats": True, "cache_aware": True, "loads_max": 1}),
+)
+_PROMPT = Prompt([1] * 11, Scope("lora", "weights", "salt"), media=[Media("image", 0, 2)])
+_TURNS_OF_A_REQUEST = 12
+
+
+class _Instant(Inert):
+    """A device with no memory, on which all ends at once. It is its own ticket."""
+
+    has_failed = False
+
+    def __init__(self, tokens: Mapping[str, list[int]] | None = None) -> None:
+        self.tokens = tokens or {}
+
+    def is_done(self) -> bool:
+        return True
+
+    def step(self, work: Sequence[Work]) -> "_Instant":
+        return _Instant({each.request: [1] if each.samples else [] for each in work})
+
+    def fetch(self, step: "_Instant") -> Mapping[str, list[int]]:
+        return step.tokens
+
+    def _launch(self, *_: object) -> "_Instant":
+        return self
+
+    copy = load = send = record = _launch
+
+
+def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
+    """Raise whatever a moved interface would raise in a search."""
+    device: Any = _Instant()
+    for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
+        options = {name: value for name, value in config.options.items() if name in drawn}
+        _try_every_call(VllmScheduler(replace(config, options=options)), device)
+
+
+def _try_every_call(scheduler: VllmScheduler, device: Device) -> None:
+    scheduler.use_device(device)
+    scheduler.offer("A", 4)
+    for request in "ABC":  # The second hits on the device, and the third on the host.
+        scheduler.submit(request, _PROMPT, max_tokens=3)
+        for _ in range(_TURNS_OF_A_REQUEST):
+            scheduler.turn(aborts=["nobody"])
+        if request == "B":
+            scheduler.clear_device(preempt=False)
+    scheduler.counters()
+    scheduler.take_events()
+    scheduler.entries()
+    scheduler.pause(keeps_requests=True)
+    scheduler.unpause()
+    scheduler.sleep(keeps_requests=True, keeps_host=False)
