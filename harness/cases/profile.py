@@ -1,7 +1,7 @@
 """What a target can do, and so which cases it can run and what a search of it must reach."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from kvproof.harness.cases.case import Case, Contract
@@ -20,6 +20,10 @@ CAPABILITIES_USED: Mapping[Contract, tuple[str, ...]] = {
 
 _COUNT_OF_REQUESTS_SERVED = {"tree": "attaches", "cache": "releases", "scheduler": "finished"}
 _SERVED_MIN = 20
+# A search with none of one of these has not tested a cache, however that is deployed.
+_ESSENTIAL = ("hits", "clears", "removals", "finished", "aborts", "evictions", "releases")
+
+_Counts = Mapping[Contract, Mapping[str, int]]
 
 
 def methods_of(protocol: type) -> list[str]:
@@ -66,18 +70,34 @@ class Profile:
         }
         return [name for name, is_supported in supported.items() if is_supported]
 
-    def doubts(self, reached: Mapping[Contract, Mapping[str, int]]) -> list[str]:
+    def doubts(self, reached: _Counts, excused: Collection[str] = ()) -> list[str]:
         """Say why a search with these counts is too thin for a pass, if it is."""
         doubts = []
         for contract in self.contracts:
             under = f" under the {contract.title()} contract" if len(self.contracts) > 1 else ""
-            for doubt in self._doubts_under(contract, Counter(reached.get(contract, {}))):
+            for doubt in self._doubts_under(contract, Counter(reached.get(contract, {})), excused):
                 doubts.append(f"the search{under} {doubt}")
-        # A target's own counts may come from any of its contracts.
-        seen = {name for counts in reached.values() for name, count in counts.items() if count}
-        if unreached := [name for name in self.rules.must_reach if name not in seen]:
+        if unreached := [name for name in self._own_unreached(reached) if name not in excused]:
             doubts.append(f"the search never reached: {', '.join(unreached)}")
         return doubts
+
+    def optional_counts(self) -> set[str]:
+        """Name the counts that a pass needs, but that one deployment of the target may lack."""
+        wanted = {name for contract in self.contracts for name in self.must_reach(contract)}
+        return wanted.union(self.rules.must_reach).difference(_ESSENTIAL)
+
+    def unreached(self, reached: _Counts, among: Collection[str]) -> list[str]:
+        """Name those of some counts that a pass needs, and that a search left at 0."""
+        names = self._own_unreached(reached)
+        for contract in self.contracts:
+            counts = reached.get(contract, {})
+            names += [name for name in self.must_reach(contract) if not counts.get(name)]
+        return [name for name in dict.fromkeys(names) if name in among]
+
+    def _own_unreached(self, reached: _Counts) -> list[str]:
+        """A target's own counts may come from any of its contracts."""
+        seen = {name for counts in reached.values() for name, count in counts.items() if count}
+        return [name for name in self.rules.must_reach if name not in seen]
 
     def must_reach(self, contract: Contract) -> list[str]:
         """Name the counts in one contract's `reached` without which a search is inconclusive."""
@@ -111,8 +131,11 @@ class Profile:
                 names |= {"hits", *(name for name in self.features() if "_hit" in name)}
         return names
 
-    def _doubts_under(self, contract: Contract, reached: Counter[str]) -> Iterator[str]:
-        if unreached := [name for name in self.must_reach(contract) if not reached[name]]:
+    def _doubts_under(
+        self, contract: Contract, reached: Counter[str], excused: Collection[str]
+    ) -> Iterator[str]:
+        wanted = [name for name in self.must_reach(contract) if name not in excused]
+        if unreached := [name for name in wanted if not reached[name]]:
             yield f"never reached: {', '.join(unreached)}"
         served = _COUNT_OF_REQUESTS_SERVED[contract]
         if 0 < reached[served] < _SERVED_MIN:

@@ -8,7 +8,7 @@ from typing import Annotated, get_args
 from msgspec import Meta
 
 from kvproof.harness.cases.case import Contract, Driver
-from kvproof.harness.cli.flag_values import seconds, shard, whole_number
+from kvproof.harness.cli.flag_values import name_and_value, seconds, shard, whole_number
 from kvproof.harness.files.settings import Jobs, Positive, Seed
 
 OUT_DEFAULT = Path("kvproof-cases")
@@ -40,7 +40,7 @@ def build_parser() -> ArgumentParser:
     _add_parity(
         command("parity", "run the same cases on two targets, and show the first difference")
     )
-    _add_json(command("targets", "list the registered targets"))
+    _add_targets(command("targets", "list the registered targets, or the options of one"))
     _add_report(command("report", "write an HTML page that steps through a case"))
     _add_export(command("export", "write a case as a plain pytest function of direct calls"))
     _add_new(command("new", "write a short working adapter to edit"))
@@ -87,6 +87,13 @@ def _add_check(parser: ArgumentParser) -> None:
     parser.add_argument("--fail-fast", action="store_true", help="stop at the first finding")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help=f"where cases go (default {OUT_DEFAULT})"
+    )
+    parser.add_argument(
+        "--option",
+        type=name_and_value,
+        action="append",
+        metavar="NAME=VALUE",
+        help="pin one of the options that `kvproof targets TARGET` lists; repeat it for more",
     )
     _add_judging(parser)
 
@@ -175,6 +182,12 @@ def _add_parity(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="where a drawn case goes",
     )
+    _add_loading(parser)
+
+
+def _add_targets(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="list this target's options")
+    _add_json(parser)
     _add_loading(parser)
 
 

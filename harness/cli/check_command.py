@@ -3,11 +3,15 @@
 import secrets
 from argparse import Namespace
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cli.arguments import OUT_DEFAULT, UNSHARDED
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline
+from kvproof.harness.cli.pinning import pins_from
 from kvproof.harness.cli.publishing import publish, text_stream
+from kvproof.harness.files.settings import read_settings
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
 from kvproof.harness.reports.terminal import Terminal, header
 from kvproof.harness.search.searcher import Search
@@ -53,6 +57,8 @@ def _title(target_name: str, search: Search) -> str:
     if search.shard != UNSHARDED:
         index, count = search.shard
         title += f", shard {index}/{count}"
+    if search.pins.values:
+        title += f", pinning {search.pins.describe()}"
     return title
 
 
@@ -65,6 +71,8 @@ def run(arguments: Namespace) -> Verdict:
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: --out must be a folder")
     target, subject = load(arguments.target or "builtin", arguments)
+    flags, settings = dict(arguments.option or ()), read_settings(Path.cwd()).options or {}
+    search = replace(search, pins=pins_from(flags, settings, subject.name, target.rules))
     stream = text_stream(arguments)
     print(header(_title(subject.name, search), target.versions), file=stream, flush=True)
     accepted = baseline.with_known_bugs() if arguments.known_bugs else baseline

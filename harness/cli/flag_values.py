@@ -38,6 +38,14 @@ def seconds(text: str) -> float:
     return number
 
 
+def name_and_value(text: str) -> tuple[str, str]:
+    """Parse `NAME=VALUE`. Only the target knows the value's type."""
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
 def shard(text: str) -> tuple[int, int]:
     """Parse `I/N`, the Ith of N runs, counted from 1."""
     if match := re.fullmatch(r"([0-9]+)/([0-9]+)", text):

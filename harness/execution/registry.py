@@ -1,7 +1,8 @@
 """Find a target by name: through the `kvproof.targets` entry points, in a file or in a module.
 
 An entry point names a module with `load(variant, options) -> Target` and `missing() -> str | None`,
-and optionally `VARIANTS`, the names that may follow a colon.
+and optionally `VARIANTS`, the names that may follow a colon, and `OPTION_MEANINGS`, a line on each
+of its `Rules.options`.
 """
 
 import difflib
@@ -53,6 +54,15 @@ def load_target(name: str, options: Mapping[str, str] | None = None) -> tuple[Ta
     for option, value in options.items():
         flags += [f"--{option}", value]
     return target, Subject(name, tuple(flags))
+
+
+def module_of(name: str) -> ModuleType:
+    """Return the module that a loaded target came from: its entry point's, or the user's own."""
+    if is_registered(name):
+        provider: ModuleType = _entry_points()[name.partition(":")[0]].load()
+        return provider
+    place = name.rpartition(":")[0]
+    return sys.modules[_module_name(Path(place).resolve()) if place.endswith(".py") else place]
 
 
 def _entry_points() -> dict[str, Any]:
@@ -115,8 +125,12 @@ def _import(place: str) -> ModuleType:
         ) from None
 
 
+def _module_name(path: Path) -> str:
+    return f"_kvproof_{path.stem.replace('.', '_')}"
+
+
 def _import_file(path: Path) -> ModuleType:
-    name = f"_kvproof_{path.stem.replace('.', '_')}"
+    name = _module_name(path)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     assert spec.loader

@@ -36,6 +36,7 @@ class Settings(Struct, frozen=True):
     baseline: _Name | None = None
     known_bugs: bool | None = None
     junit: _Name | None = None
+    options: dict[str, bool | int | str] | None = None  # Each stands in for one `--option`.
 
 
 def read_settings(folder: Path) -> Settings:

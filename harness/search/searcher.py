@@ -8,6 +8,7 @@ from itertools import chain, combinations
 from typing import Literal
 
 from kvproof.harness.cases.case import Contract, Driver, Outcome
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Bounds, Known, Reached, no_counts
 from kvproof.harness.execution.adapter_check import self_check
@@ -44,6 +45,7 @@ class Search:
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
     patience: float = PATIENCE_SECONDS
+    pins: Pins = field(default_factory=Pins)
     # A pytest suite splits a search into several tests.
     salt: str = ""
     only: Literal["drawn cases", "scale cases"] | None = None

@@ -17,6 +17,7 @@ from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.search.searcher import Search, Searcher, Tally
 from kvproof.harness.search.suspects import Lead, Suspect
 from kvproof.harness.search.triage import Remark, Triage
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.harness.workflows.ledger import Ledger
 from kvproof.reference.target import Target
 
@@ -52,14 +53,17 @@ class CheckJob:
         baseline: Baseline,
         observer: Observer,
     ) -> None:
-        self._target = target
+        pins = search.pins
+        self._target = pins.on_target(target)
         self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
         self._baseline = baseline.for_versions(target.versions)
-        self._known = partial(self._baseline.without_causes().known, subject.name)
-        self._may_be_known = partial(self._baseline.of_any_cause().known, subject.name)
+        self._known = partial(known_under, pins, self._baseline.without_causes(), subject.name)
+        self._may_be_known = partial(known_under, pins, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
         self._result = Result(subject.name, search.seed, notices=list(target.notices))
-        self._ledger = Ledger(target, subject, self._baseline, self._result, out, observer)
+        self._ledger = Ledger(
+            self._target, subject, self._baseline, self._result, out, observer, pins
+        )
         self._profile: Profile | None = None
         self._workers: list[_Worker] = []
         self._children: dict[Child, _Worker] = {}
@@ -254,7 +258,19 @@ class CheckJob:
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")
+        elif profile and self._search.pins.values:
+            self._add_reach_under_pins(profile)
         elif profile:
             result.doubts += profile.doubts(result.reached_by_contract)
         else:
             result.doubts.append("the target did not get through its self-check")
+
+    def _add_reach_under_pins(self, profile: Profile) -> None:
+        """A pin may switch a feature off, and then no budget would ever reach it."""
+        result, optional = self._result, profile.optional_counts()
+        result.doubts += profile.doubts(result.reached_by_contract, excused=optional)
+        if unreached := profile.unreached(result.reached_by_contract, among=optional):
+            result.notices.append(
+                f"the search never reached: {', '.join(unreached)}; the pinned options may rule"
+                " that out, and if they do not, it needs a larger budget"
+            )

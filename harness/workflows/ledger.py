@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from kvproof.harness.cases.case import Breach, Outcome
 from kvproof.harness.cases.causes import clue_in
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.results import Finding, Known, Observer, Result, Subject
 from kvproof.harness.execution.fork_check import refuse_if_fork_is_to_blame
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import save_finding
 from kvproof.harness.search.suspects import OPS_BETWEEN_SAMPLES, Lead, Suspect
 from kvproof.harness.search.triage import Evidence, Remark
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.reference.target import Target
 
 _TRIAGES_PER_LEAD = 12
@@ -49,10 +51,12 @@ class Ledger:
         result: Result,
         out: Path,
         observer: Observer,
+        pins: Pins,
     ) -> None:
         self._target = target
         self._subject = subject
-        self._known = partial(baseline.known, subject.name)
+        self._known = partial(known_under, pins, baseline, subject.name)
+        self._pins = pins
         self._result = result
         self._out = out
         self._observer = observer
@@ -104,8 +108,9 @@ class Ledger:
                 self._result.known[known] += cases - 1  # The first was counted as it was settled.
 
     def _settle(self, file: _File, best: Outcome, seconds: float) -> None:
-        assert best.breach is not None
         file.needs.append(best.case.circumstances())
+        best = self._pins.on_outcome(best)
+        assert best.breach is not None
         if known := self._known(best):
             if file.known is None or known not in self._result.known:
                 self._result.known[known] += 1
@@ -155,7 +160,8 @@ class Ledger:
         self._observer.found(finding)
 
     def _saved(self, outcome: Outcome, breach: Breach, seconds: float) -> Finding:
-        finding = Finding(self._subject, outcome.case, breach, outcome.notes, seconds)
+        case = self._pins.on_case(outcome.case)
+        finding = Finding(self._subject, case, breach, outcome.notes, seconds)
         save_finding(finding, self._out, self._result.seed, self._target.versions)
         return finding
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kvproof.harness.cases.case import SKIPPED, Case, Outcome
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Finding, Result, Subject
 from kvproof.harness.execution.adapter_check import watched_self_check
@@ -18,6 +19,7 @@ from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.unchecked import skipped
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.reference.target import Rules, Target
 
 
@@ -41,6 +43,9 @@ def replay(
     if outcome is None:
         return result
     refuse_if_fork_is_to_blame(target, outcome, patience)
+    # So that the cause is the one that `check` gave, which a baseline may hold.
+    pins = Pins.of_saved(case, saved.finding.cause if saved.finding else "", target.rules)
+    outcome = pins.on_outcome(outcome)
 
     result.ops, result.cases = outcome.executed, 1
     result.reached_by_contract[case.contract] = outcome.reached
@@ -48,7 +53,7 @@ def replay(
     if outcome.breach is None:
         if doubt := _why_no_pass(saved, path, outcome):
             result.doubts.append(doubt)
-    elif known := baseline.for_versions(target.versions).known(subject.name, outcome):
+    elif known := known_under(pins, baseline.for_versions(target.versions), subject.name, outcome):
         result.known[known] += 1
     else:
         finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)
