@@ -33,4 +33,5 @@ def missing() -> str | None:
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the spec as a Cache and a Tree."""
-    return Target(cache=SpecCache, tree=SpecTree, rules=RULES)
+    sources = (SpecCache.__module__, SpecTree.__module__)
+    return Target(cache=SpecCache, tree=SpecTree, rules=RULES, sources=sources)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kvproof.harness.cases.case import Breach, Case, Contract, Verdict
+from kvproof.harness.cases.code_coverage import FileCoverage
 
 Reached = defaultdict[Contract, Counter[str]]
 """How often each behaviour was met. One contract's counts never stand in for another's."""
@@ -80,6 +81,7 @@ class Result:
     doubts: list[str] = field(default_factory=list)  # Why the absence of findings is no pass.
     unconfirmed: list[Finding] = field(default_factory=list)  # Each is one of the doubts too.
     notices: list[str] = field(default_factory=list)  # They do not bear on the verdict.
+    coverage: list[FileCoverage] | None = None  # None if it was not measured.
     is_interrupted: bool = False
     is_given_up: bool = False  # A worker died too often to spend its budget.
 

@@ -228,6 +228,17 @@ def _add_judging(parser: ArgumentParser) -> None:
         help="how long a call may take (default 5)",
     )
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    parser.add_argument(
+        "--coverage",
+        action="store_true",
+        help="say how much of the target's code ran, and write coverage.py's data file",
+    )
+    parser.add_argument(
+        "--coverage-source",
+        action="append",
+        metavar="NAME_OR_PATH",
+        help="measure this module, package, file or folder instead; repeat it for more",
+    )
     _add_json(parser)
 
 

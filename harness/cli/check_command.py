@@ -9,6 +9,7 @@ from pathlib import Path
 from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cli.arguments import OUT_DEFAULT, UNSHARDED
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline
+from kvproof.harness.cli.measuring import measurement_of
 from kvproof.harness.cli.pinning import pins_from
 from kvproof.harness.cli.publishing import publish, text_stream
 from kvproof.harness.files.settings import read_settings
@@ -73,11 +74,15 @@ def run(arguments: Namespace) -> Verdict:
     target, subject = load(arguments.target or "builtin", arguments)
     flags, settings = dict(arguments.option or ()), read_settings(Path.cwd()).options or {}
     search = replace(search, pins=pins_from(flags, settings, subject.name, target.rules))
+    measurement = measurement_of([(target, subject)], arguments)
+    recorder = measurement.recorder if measurement else None
     stream = text_stream(arguments)
     print(header(_title(subject.name, search), target.versions), file=stream, flush=True)
     accepted = baseline.with_known_bugs() if arguments.known_bugs else baseline
     with closing(Terminal(stream)) as terminal:
-        result = CheckJob(target, subject, search, out, accepted, terminal).run()
+        result = CheckJob(target, subject, search, out, accepted, terminal, recorder).run()
+    if measurement:
+        measurement.finish(result)
     result.notices += baseline.unmatched(subject.name, target.versions, result.known)
     publish(result, [("check", result)], arguments)
     return result.verdict

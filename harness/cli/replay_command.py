@@ -8,6 +8,7 @@ from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cases.results import Result
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline, name_for_case
+from kvproof.harness.cli.measuring import measurement_of
 from kvproof.harness.cli.publishing import publish, text_stream
 from kvproof.harness.files.case_file import case_paths, read_case
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
@@ -33,6 +34,8 @@ def run(arguments: Namespace) -> Verdict:
     cases = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
     names = {path: name_for_case(saved, path, arguments.target) for path, saved in cases.items()}
     loaded = {name: load(name, arguments) for name in dict.fromkeys(names.values())}
+    measurement = measurement_of(loaded.values(), arguments)
+    recorder = measurement.recorder if measurement else None
 
     versions: dict[str, str] = {}
     for target, _ in loaded.values():
@@ -43,10 +46,12 @@ def run(arguments: Namespace) -> Verdict:
     tests = []
     for path, saved in cases.items():
         target, subject = loaded[names[path]]
-        result = replay(saved, path, target, subject, accepted, patience)
+        result = replay(saved, path, target, subject, accepted, patience, recorder)
         _show(path, result, stream)
         tests.append((str(path), result))
     total = combined([result for _, result in tests])
+    if measurement:
+        measurement.finish(total)
     for target, subject in loaded.values():
         total.notices += baseline.unmatched(subject.name, target.versions, total.known)
     publish(total, tests, arguments)

@@ -6,6 +6,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.execution.executor import Executor, fuel_for_size
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
@@ -30,9 +31,10 @@ def run_guarded(
     patience: float,
     fuel: int | None = None,
     journal: Journal | None = None,
+    recorder: Recorder | None = None,
 ) -> Outcome:
     """Run a case in this process. Each call gets `patience` seconds, and `fuel` lines if given."""
-    guard = Guard(patience, fuel, journal.pulse) if journal else Guard(patience, fuel)
+    guard = Guard(patience, fuel, journal.pulse if journal else lambda: None, recorder)
     guard.waits_for_threads = len(case.ops) <= _OPS_OF_A_SHORT_CASE
     return Executor(target, guard, journal).run(case)
 

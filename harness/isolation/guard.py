@@ -15,6 +15,7 @@ from types import CodeType, FrameType
 from typing import Any, Literal, TypeVar
 
 from kvproof.harness.cases.failures import THREAD, Hung, Raised
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.stacks import (
     Frames,
     describe_frame,
@@ -39,6 +40,7 @@ _TICK_SECONDS = 0.05
 _IMPORT_SECONDS_MAX = 60
 _SECONDS_BEFORE_LATE_FUEL = 0.15
 _SECONDS_AT_A_KNOWN_HANG = 0.1
+_SECONDS_OF_RECORDING = 1.0
 _SECONDS_FOR_THREADS = 0.002
 _BUSY_LINES_PER_TICK = 500
 _DETAIL_CHARACTERS_MAX = 500
@@ -90,6 +92,7 @@ class Guard:
 
     The timer allows each call `patience` seconds. With `fuel`, a call may also run only that
     many lines of Python, which is exact and far quicker. `pulse` is called while all is well.
+    A `recorder` hears of the lines that the calls run.
     """
 
     def __init__(
@@ -97,6 +100,7 @@ class Guard:
         patience: float = PATIENCE_SECONDS,
         fuel: int | None = None,
         pulse: Callable[[], None] = lambda: None,
+        recorder: Recorder | None = None,
     ) -> None:
         self.patience = patience
         self.fuel = fuel
@@ -108,6 +112,9 @@ class Guard:
         self.calls = 0
         self.slow_milliseconds: Counter[str] = Counter()  # By name, of calls longer than a tick.
         self._pulse = pulse
+        self._recorder = recorder
+        self._is_recording = False  # Whether the recorder has the trace hook to itself.
+        self._seconds_recorded = 0.0
         self._depth = 0  # Contexts nest, and only the outermost sets the timer.
         self._calling: str | None = None
         self._calls_at_last_tick = 0
@@ -142,14 +149,16 @@ class Guard:
             try:
                 if self.fuel and not self.is_fuel_late and name not in self.unfuelled:
                     self._start_burning([])
+                elif self._recorder:
+                    self._start_recording(self._recorder)
                 answer = function(*args)
             finally:
                 self._calling = None
-                if self._is_burning:
-                    self._stop_burning()
+                if self._is_burning or self._is_recording:
+                    self._stop_tracing()
         except _Cut as cut:
             self._calling = None  # The timer may have struck just before the line above.
-            self._stop_burning()
+            self._stop_tracing()
             raise CallError(cut.failure_of(name)) from None
         except (UsageError, KeyboardInterrupt):
             raise
@@ -167,6 +176,9 @@ class Guard:
         sys.setrecursionlimit(frames_in_use + RECURSION_LIMIT)
         self._outer_tracer = sys.gettrace()
         self._outer_thread_hook, threading.excepthook = threading.excepthook, self._thread_raised
+        self._outer_thread_tracer = threading.gettrace()
+        if self._recorder:
+            threading.settrace(self._recorder.trace)
         self._has_timer = threading.current_thread() is threading.main_thread()
         if self._has_timer:
             self._outer_handler = signal.signal(signal.SIGALRM, self._tick)
@@ -178,23 +190,33 @@ class Guard:
             signal.signal(signal.SIGALRM, self._outer_handler or signal.SIG_DFL)
             signal.setitimer(signal.ITIMER_REAL, *self._outer_timer)
         threading.excepthook = self._outer_thread_hook
+        threading.settrace(self._outer_thread_tracer)
         sys.setrecursionlimit(self._outer_recursion_limit)
 
-    # Fuel.
+    # Fuel and coverage, which share the one trace hook.
+
+    def _start_recording(self, recorder: Recorder) -> None:
+        self._is_recording = True
+        self._seconds_recorded = 0.0
+        sys.settrace(recorder.trace)
 
     def _start_burning(self, running: Frames) -> None:
-        self._is_burning = True
+        self._is_burning, self._is_recording = True, False
         self._fuel_left = self.fuel or 0
         self._fuel_at_half = self._fuel_left // 2
         for frame, _ in running:
             frame.f_trace = self._burn
         sys.settrace(self._burn)
 
-    def _stop_burning(self) -> None:
+    def _stop_tracing(self) -> None:
         sys.settrace(self._outer_tracer)
-        self._is_burning = False
+        self._is_burning = self._is_recording = False
 
     def _burn(self, frame: FrameType, event: str, arg: object) -> Any:
+        if self._recorder:
+            self._recorder.hear(frame, event)
+            if not self._is_burning:  # A generator keeps the tracer of an earlier call.
+                return None
         self._fuel_left -= 1
         if self._fuel_left == self._fuel_at_half:  # Two samples show where a call is stuck.
             self._earlier = _target_frames(frame)
@@ -223,6 +245,9 @@ class Guard:
         self._pulse()
 
     def _wait_on(self, call: str, frames: Frames, cpu_seconds: float) -> None:
+        if self._is_recording and _is_busy(cpu_seconds) and not _is_importing(frames):
+            self._charge_to_recording(call, cpu_seconds)
+            return
         if not self._waited:
             self._earlier = frames
         self._waited += _charge_for_tick(cpu_seconds)
@@ -243,6 +268,13 @@ class Guard:
         may_burn = self.fuel and call not in self.unfuelled and not self._is_burning
         if may_burn and _is_busy(cpu_seconds) and self._waited >= _SECONDS_BEFORE_LATE_FUEL:
             self._start_burning(frames)
+
+    def _charge_to_recording(self, call: str, cpu_seconds: float) -> None:
+        """Recording slows a call, so a long one goes on without it, with all of its patience."""
+        self._seconds_recorded += _charge_for_tick(cpu_seconds)
+        factor = CONSTRUCTOR_PATIENCE_FACTOR if call in _CALLS_THAT_BUILD else 1
+        if self._seconds_recorded >= _SECONDS_OF_RECORDING * factor:
+            self._stop_tracing()
 
     # Exceptions.
 
@@ -292,7 +324,7 @@ def _charge_for_tick(cpu_seconds: float) -> float:
 
 
 def _is_the_guards(frame: FrameType) -> bool:
-    return frame.f_globals is globals()
+    return frame.f_globals is globals() or frame.f_globals is Recorder.trace.__globals__
 
 
 def _target_frames(frame: FrameType | None) -> Frames:

@@ -25,7 +25,7 @@ def _finding_value(finding: Finding) -> dict[str, Any]:
 
 def result_value(result: Result) -> dict[str, Any]:
     """Return plain data for `json.dumps`. Its keys are public: add to them, and rename none."""
-    return {
+    value: dict[str, Any] = {
         "verdict": result.verdict,
         "target": result.target,
         "seed": result.seed,
@@ -45,3 +45,13 @@ def result_value(result: Result) -> dict[str, Any]:
         "bounds": [asdict(bounds) for bounds in result.bounds],
         "inconclusive": [] if result.findings else result.doubts,
     }
+    if result.coverage is not None:
+        value["coverage"] = {
+            file.path: {
+                "statements": file.statements,
+                "reached": file.reached,
+                "missing": file.missing,
+            }
+            for file in result.coverage
+        }
+    return value

@@ -6,6 +6,7 @@ from itertools import groupby
 from kvproof.harness.cases.results import Bounds, Finding, Result
 from kvproof.harness.cases.wording import counted, printable, shell_word
 from kvproof.harness.files.case_file import case_file_of
+from kvproof.harness.reports.coverage_text import coverage_lines
 from kvproof.harness.reports.narration import describe_config, describe_steps
 
 _STEPS_AT_EACH_END = 20
@@ -58,6 +59,8 @@ def summary_lines(result: Result) -> list[str]:
     if result.skipped:
         lines.append(f"skipped: {_by_reason(result.skipped)}")
     lines += [f"bounded: {_bounded(bounds)}" for bounds in result.bounds]
+    if result.coverage is not None:
+        lines += coverage_lines(result.coverage)
     for known, count in result.known.items():
         cases = counted(count, "case")
         lines.append(f"known: {known.title()}, in {cases}: {known.reason}")

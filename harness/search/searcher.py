@@ -15,6 +15,7 @@ from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
 from kvproof.harness.search.pacing import ScalePacer
@@ -93,6 +94,7 @@ class Searcher:
     may_be_known: Accept = lambda outcome: None  # By any entry, if its cause turns out to fit.
     slow_calls: frozenset[str] = frozenset()  # They ran out of fuel, and yet they return.
     scale_cases_begun: int = 0  # By the searchers that it follows.
+    recorder: Recorder | None = None
 
     @property
     def seed(self) -> str:
@@ -103,7 +105,7 @@ class Searcher:
     def __call__(self, journal: Journal, send: Send) -> None:
         """Search until the budget is spent."""
         born = time.monotonic()
-        with Guard(self.search.patience, pulse=journal.pulse) as guard:
+        with Guard(self.search.patience, pulse=journal.pulse, recorder=self.recorder) as guard:
             executor = Executor(self.target, guard, journal)
             profile = self._narrowed(self_check(executor))
             send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.

@@ -12,6 +12,7 @@ from kvproof.harness.cases.wording import counted
 from kvproof.harness.execution.single_case import outcome_of
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Child, Death, watch
 from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.search.searcher import Search, Searcher, Tally
@@ -52,6 +53,7 @@ class CheckJob:
         out: Path,
         baseline: Baseline,
         observer: Observer,
+        recorder: Recorder | None = None,
     ) -> None:
         pins = search.pins
         self._target = pins.on_target(target)
@@ -60,6 +62,7 @@ class CheckJob:
         self._known = partial(known_under, pins, self._baseline.without_causes(), subject.name)
         self._may_be_known = partial(known_under, pins, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
+        self._recorder = recorder
         self._result = Result(subject.name, search.seed, notices=list(target.notices))
         self._ledger = Ledger(
             self._target, subject, self._baseline, self._result, out, observer, pins
@@ -105,7 +108,12 @@ class CheckJob:
         if share.ops:
             share = replace(share, ops=(share.ops + share.jobs - 1) // share.jobs)
         return Searcher(
-            self._target, share, job, known=self._known, may_be_known=self._may_be_known
+            self._target,
+            share,
+            job,
+            known=self._known,
+            may_be_known=self._may_be_known,
+            recorder=self._recorder,
         )
 
     def _start(self, searcher: Searcher | None) -> None:

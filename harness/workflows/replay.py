@@ -17,6 +17,7 @@ from kvproof.harness.execution.single_case import (
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.workflows.accepting import known_under
@@ -30,12 +31,13 @@ def replay(
     subject: Subject,
     baseline: Baseline,
     patience: float,
+    recorder: Recorder | None = None,
 ) -> Result:
     """Return a case's result. It is inconclusive if the case did not really run on this target."""
     case = saved.case()
     result = Result(subject.name, saved.seed, notices=list(target.notices))
     started = time.monotonic()
-    profile, outcome = _run_watched(target, case, patience)
+    profile, outcome = _run_watched(target, case, patience, recorder)
     if profile:
         result.skipped = skipped(profile)
         if lacking := profile.lacks(case):
@@ -80,7 +82,7 @@ def combined(results: list[Result]) -> Result:
 
 
 def _run_watched(
-    target: Target, case: Case, patience: float
+    target: Target, case: Case, patience: float, recorder: Recorder | None
 ) -> tuple[Profile | None, Outcome | None]:
     """There is no profile if the target dies first, and no outcome if it cannot run the case."""
 
@@ -88,7 +90,7 @@ def _run_watched(
         profile = watched_self_check(target, journal, patience)
         send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
         if not profile.lacks(case):
-            send(run_guarded(target, case, patience, journal=journal))
+            send(run_guarded(target, case, patience, journal=journal, recorder=recorder))
 
     profile, outcome = None, None
     for message in messages_from(work, patience):

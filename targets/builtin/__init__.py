@@ -76,4 +76,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     # OpenMP's threads do not survive a fork, and a worker would wait for them for ever.
     os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
     cache = LateCopyCache if device == "cpu" else partial(BuiltinCache, device=device)
-    return Target(cache=cache, tree=BuiltinTree, rules=RULES, versions={"torch": torch.__version__})
+    return Target(
+        cache=cache,
+        tree=BuiltinTree,
+        rules=RULES,
+        versions={"torch": torch.__version__},
+        sources=("kvproof.implementation",),
+    )

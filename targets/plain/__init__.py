@@ -9,6 +9,8 @@ from kvproof.targets.plain.cache import PlainCache
 from kvproof.targets.plain.scheduler import PlainScheduler, token_budget
 from kvproof.targets.plain.tree import PlainTree
 
+SOURCES = tuple(f"{__name__}.{module}" for module in ("cache", "pool", "scheduler", "tree"))
+
 RULES = Rules(
     scope_fields=Scope._fields,
     extra_ids=True,
@@ -41,4 +43,6 @@ def missing() -> str | None:
 
 def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the plain cache, with no bug, under all three contracts."""
-    return Target(cache=PlainCache, tree=PlainTree, scheduler=PlainScheduler, rules=RULES)
+    return Target(
+        cache=PlainCache, tree=PlainTree, scheduler=PlainScheduler, rules=RULES, sources=SOURCES
+    )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from kvproof.reference.target import Rules, Target
+from kvproof.targets.plain import SOURCES
 from kvproof.targets.plain.scheduler import PlainScheduler
 from kvproof.targets.plain.tree import PlainTree
 
@@ -20,11 +21,12 @@ class Bug(NamedTuple):
 
     def target(self, rules: Rules) -> Target:
         """Return a target with only the contract that the bug's class serves."""
+        sources = (*SOURCES, self.factory.__module__)
         if issubclass(self.factory, PlainTree):
-            return Target(tree=self.factory, rules=rules)
+            return Target(tree=self.factory, rules=rules, sources=sources)
         if issubclass(self.factory, PlainScheduler):
-            return Target(scheduler=self.factory, rules=rules)
-        return Target(cache=self.factory, rules=rules)
+            return Target(scheduler=self.factory, rules=rules, sources=sources)
+        return Target(cache=self.factory, rules=rules, sources=sources)
 
 
 BUGS: dict[str, Bug] = {}

@@ -14,6 +14,14 @@ VARIANTS = {
     "radix": "SGLang's older RadixCache.",
 }
 
+# What each variant runs of `mem_cache`. The rest of it is for storage, kernels and single models.
+_SHARED_CODE = ("allocation", "allocator", "base_prefix_cache", "common", "radix_cache")
+_CODE_OF_VARIANT = {
+    "": ("unified_radix_cache", "unified_cache.components", "rust_tree_core"),
+    "python": ("unified_radix_cache", "unified_cache"),
+    "radix": (),
+}
+
 missing = ENGINE.missing
 
 
@@ -47,4 +55,6 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         extra_blocks=1,  # The padding page.
         states_per_request=2,
     )
-    return Target(cache=cache, rules=rules, versions={"SGLang": installed.version})
+    modules = (*_SHARED_CODE, *_CODE_OF_VARIANT[variant])
+    sources = tuple(f"sglang.srt.mem_cache.{module}" for module in modules)
+    return Target(cache=cache, rules=rules, versions={"SGLang": installed.version}, sources=sources)

@@ -26,5 +26,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the tree in `--source`, or else the installed one, or raise `UsageError`."""
     modules = load_modules(options.get("source"))
     return Target(
-        tree=partial(TrtllmTree, modules), rules=RULES, versions={"TensorRT-LLM": modules.version}
+        tree=partial(TrtllmTree, modules),
+        rules=RULES,
+        versions={"TensorRT-LLM": modules.version},
+        sources=(modules.tree.__name__,),
     )
