@@ -12,11 +12,13 @@ from kvproof.harness.cases.wording import counted
 from kvproof.harness.execution.single_case import outcome_of
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Child, Death, watch
 from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.search.searcher import Search, Searcher, Tally
 from kvproof.harness.search.suspects import Lead, Suspect
 from kvproof.harness.search.triage import Remark, Triage
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.harness.workflows.ledger import Ledger
 from kvproof.reference.target import Target
 
@@ -51,15 +53,20 @@ class CheckJob:
         out: Path,
         baseline: Baseline,
         observer: Observer,
+        recorder: Recorder | None = None,
     ) -> None:
-        self._target = target
+        pins = search.pins
+        self._target = pins.on_target(target)
         self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
         self._baseline = baseline.for_versions(target.versions)
-        self._known = partial(self._baseline.without_causes().known, subject.name)
-        self._may_be_known = partial(self._baseline.of_any_cause().known, subject.name)
+        self._known = partial(known_under, pins, self._baseline.without_causes(), subject.name)
+        self._may_be_known = partial(known_under, pins, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
+        self._recorder = recorder
         self._result = Result(subject.name, search.seed, notices=list(target.notices))
-        self._ledger = Ledger(target, subject, self._baseline, self._result, out, observer)
+        self._ledger = Ledger(
+            self._target, subject, self._baseline, self._result, out, observer, pins
+        )
         self._profile: Profile | None = None
         self._workers: list[_Worker] = []
         self._children: dict[Child, _Worker] = {}
@@ -101,7 +108,12 @@ class CheckJob:
         if share.ops:
             share = replace(share, ops=(share.ops + share.jobs - 1) // share.jobs)
         return Searcher(
-            self._target, share, job, known=self._known, may_be_known=self._may_be_known
+            self._target,
+            share,
+            job,
+            known=self._known,
+            may_be_known=self._may_be_known,
+            recorder=self._recorder,
         )
 
     def _start(self, searcher: Searcher | None) -> None:
@@ -254,7 +266,19 @@ class CheckJob:
         if self._search.driver == "exhaustive":
             if not result.bounds or not all(bounds.complete for bounds in result.bounds):
                 result.doubts.append("the exhaustive search did not cover its bounds")
+        elif profile and self._search.pins.values:
+            self._add_reach_under_pins(profile)
         elif profile:
             result.doubts += profile.doubts(result.reached_by_contract)
         else:
             result.doubts.append("the target did not get through its self-check")
+
+    def _add_reach_under_pins(self, profile: Profile) -> None:
+        """A pin may switch a feature off, and then no budget would ever reach it."""
+        result, optional = self._result, profile.optional_counts()
+        result.doubts += profile.doubts(result.reached_by_contract, excused=optional)
+        if unreached := profile.unreached(result.reached_by_contract, among=optional):
+            result.notices.append(
+                f"the search never reached: {', '.join(unreached)}; the pinned options may rule"
+                " that out, and if they do not, it needs a larger budget"
+            )
