@@ -16,6 +16,14 @@ def test_one_search_finds_all_five(search):
     assert found >= {read_case(path).finding.kind() for path in CASES}
 
 
+def test_a_patched_flaw_is_found(search, replay_on):
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setattr("vllm.v1.core.block_pool.BlockPool.free_blocks", lambda *given: None)
+        (finding,) = search("vllm", fail_fast=True).findings
+    assert finding.breach.property == "no-leak"
+    assert replay_on("vllm", finding.path).verdict == "pass"
+
+
 @each_case
 def test_the_case_fails(path, replay_on):
     (finding,) = replay_on("vllm", path).findings
