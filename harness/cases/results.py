@@ -36,6 +36,7 @@ class Finding:
     path: Path | None = None
     unsaved: str = ""  # Why there is no path.
     is_confirmed: bool = True  # If not, it happened once, and may have been the machine's doing.
+    details: list[list[str]] = field(default_factory=list)  # What happened inside each step.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from kvproof.harness.cli.loading import load, name_for_case
 from kvproof.harness.files.case_file import read_case
 from kvproof.harness.files.writing import write_atomically
 from kvproof.harness.reports.html_report import report_page
-from kvproof.harness.reports.narration import describe_config, describe_steps
+from kvproof.harness.reports.narration import ToldStep, describe_config, with_details
 from kvproof.harness.reports.view import View
 from kvproof.harness.workflows.walkthrough import walk_through, what_it_lacks
 from kvproof.reference.target import UsageError
@@ -31,10 +31,12 @@ def run(arguments: Namespace) -> Verdict:
     walkthrough = walk_through(target, saved.case())
     outcome = walkthrough.outcome
     case, breach = outcome.case, outcome.breach
-    steps = list(zip(describe_steps(case, outcome.notes, breach), walkthrough.views, strict=True))
+    told = with_details(case, outcome.notes, breach, walkthrough.details)
+    steps = list(zip(told, walkthrough.views, strict=True))
+    steps = steps or [(ToldStep("build the cache", []), View())]
     verdict = f"breaks {breach.property}" if breach else "passes this case"
     title = f"{subject.name} {verdict}"
-    page = report_page(title, describe_config(case), steps or [("build the cache", View())], breach)
+    page = report_page(title, describe_config(case), steps, breach)
     write_atomically(out, page)
     print(printable(f"{title}; wrote {out}"))
     return "pass"

@@ -69,6 +69,7 @@ class DeviceLoop(EngineLoop):
         notes = [self._turn(op) for _ in range(op.steps - 1 if op.in_flight else op.steps)]
         if op.in_flight:
             self._open_turn = op
+            self._log.add(Said("one more step begins, which is listed where it ends"))
         return notes
 
     def catch_up(self) -> None:

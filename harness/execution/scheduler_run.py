@@ -291,7 +291,7 @@ class SchedulerRun(Run):
             self._tell(facts.CountersSeen(door.counters(), after, is_idle))
         if self.config.events:
             # A scheduler may announce its blocks only with a later step.
-            entries, events = door.entries(), door.take_events()
+            entries, events = door.entries() if is_idle else [], door.take_events()
             sequences = self._loop.model.sequences
             self._tell(facts.EventsSeen(events, entries, sequences, is_complete=is_idle))
 

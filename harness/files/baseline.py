@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
@@ -23,7 +23,8 @@ from kvproof.reference.target import UsageError
 
 FORMAT = 2  # The newest that can be read. A file that names none is of format 1.
 KNOWN_BUGS = Path(__file__).with_name("known_bugs.toml")
-_KEYS_NEW_IN_FORMAT_2 = ("cause", "releases")
+_KEYS_NEW_IN_FORMAT_2 = ("cause", "needs", "releases")
+_ANY_SIGNATURE = "*"
 
 Text = Annotated[str, Meta(pattern=r"\S")]
 
@@ -36,7 +37,7 @@ def _without_location(target: str) -> str:
 
 
 class Entry(Struct, frozen=True):
-    """One `[[known]]` table of the file."""
+    """One `[[known]]` table of the file, with one of its causes."""
 
     target: Text  # A name, or a pattern such as "sglang*".
     property: Text
@@ -45,6 +46,7 @@ class Entry(Struct, frozen=True):
     expires: datetime.date | None = None  # The last day on which it applies.
     options: dict[str, bool | int | str] = {}  # It applies only to cases that have these.
     cause: Text | None = None
+    needs: tuple[Text, ...] = ()  # It applies only to cases that have these, as a cause names them.
     releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
 
     def covers(self, target: str, outcome: Outcome) -> bool:
@@ -53,7 +55,7 @@ class Entry(Struct, frozen=True):
         if breach is None or self.has_expired():
             return False
         # A signature that was pasted may have gained spaces or line breaks.
-        is_same_signature = breach.signature.split() == self.signature.split()
+        is_same_signature = self.signature.split() in (breach.signature.split(), [_ANY_SIGNATURE])
         has_options = self.options.items() <= outcome.case.config.options.items()
         return (
             breach.property == self.property
@@ -61,11 +63,16 @@ class Entry(Struct, frozen=True):
             and self._fits(breach.cause)
             and has_options
             and self.names(target)
+            and (not self.needs or outcome.case.circumstances().issuperset(self.needs))
         )
 
     def _fits(self, cause: str) -> bool:
         """An entry may leave off what the case needs, and then applies whatever that is."""
         return self.cause is None or self.cause.split() in (cause.split(), clue_in(cause).split())
+
+    def names_all_needs(self) -> bool:
+        """Say whether its cause goes on to say all that the case needs."""
+        return self.cause is not None and clue_in(self.cause) != self.cause
 
     def is_for(self, versions: Mapping[str, str]) -> bool:
         """Say whether a target with these versions is of the releases that this entry names."""
@@ -96,8 +103,18 @@ def _is_among(version: str, specifier: str) -> bool:
         return False
 
 
+class _Table(Entry, frozen=True):
+    """As the file has it. One bug may show in several ways, so it may list causes."""
+
+    cause: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None  # type: ignore[assignment]
+
+    def entries(self) -> list[Entry]:
+        causes = self.cause if isinstance(self.cause, tuple) else (self.cause,)
+        return [Entry(**{**asdict(self), "cause": cause}) for cause in causes]
+
+
 class _File(Struct):
-    known: tuple[Entry, ...] = ()
+    known: tuple[_Table, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -117,9 +134,9 @@ class Baseline:
         """Leave out the entries for other releases."""
         return Baseline(tuple(entry for entry in self.entries if entry.is_for(versions)))
 
-    def without_causes(self) -> "Baseline":
-        """Keep the entries that name no cause, which alone can judge a case before it is shrunk."""
-        return Baseline(tuple(entry for entry in self.entries if entry.cause is None))
+    def before_shrinking(self) -> "Baseline":
+        """Keep the entries that can judge a case before it is shrunk, which settles its needs."""
+        return Baseline(tuple(entry for entry in self.entries if not entry.names_all_needs()))
 
     def of_any_cause(self) -> "Baseline":
         """Return the entries as if none named a cause."""
@@ -151,12 +168,13 @@ def read_baseline(path: Path | None) -> Baseline:
     if convert(value.get("format", 1), int, path) == 1:
         keys = tuple(key for key in keys if key not in _KEYS_NEW_IN_FORMAT_2)
         _drop_keys_of_format_2(value.get("known"))
-    entries = convert(value, _File, path).known
-    for index, entry in enumerate(entries):
+    entries: list[Entry] = []
+    for index, table in enumerate(convert(value, _File, path).known):
         place = f"{path}: at known[{index}]"
         _refuse_near_misses(value["known"][index], keys, place)
-        _check_entry(entry, place)
-    return Baseline(entries)
+        _check_entry(table, place)
+        entries += table.entries()
+    return Baseline(tuple(entries))
 
 
 def _drop_keys_of_format_2(tables: Any) -> None:

@@ -19,7 +19,7 @@ from kvproof.harness.files.writing import write_atomically
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 
-FORMAT = 1  # The newest that can be read.
+FORMAT = 2  # The newest that can be read.
 OPS_MAX = 100_000
 SLOTS_MAX = 2**24
 GROUPS_MAX = 16
@@ -28,7 +28,7 @@ GROUPS_MAX = 16
 class CaseFile(Struct, frozen=True, kw_only=True):
     """A case as it is saved, with where it came from and what it showed."""
 
-    format: int = FORMAT
+    format: int = 1
     target: str
     seed: int | None = None
     versions: dict[str, str] = {}
@@ -98,6 +98,7 @@ def case_file_of(
 ) -> CaseFile:
     """Return what to save of a finding, with the seed and versions of the run that made it."""
     return CaseFile(
+        format=2 if any(map(_is_new_in_format_2, finding.case.ops)) else 1,
         target=finding.subject.name.encode(errors="backslashreplace").decode(),
         seed=seed,
         versions={name: str(number) for name, number in (versions or {}).items()},
@@ -106,6 +107,11 @@ def case_file_of(
         ops=finding.case.ops,
         finding=finding.breach,
     )
+
+
+def _is_new_in_format_2(op: Op) -> bool:
+    """A reader of format 1 would ignore a new field, and so run another case."""
+    return op.needs().capability in ("loop", "clear_device", "pause", "sleep")
 
 
 def save_finding(

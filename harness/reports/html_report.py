@@ -9,12 +9,13 @@ from jinja2 import Environment, StrictUndefined
 
 from kvproof.harness.cases.case import Breach
 from kvproof.harness.cases.wording import printable
+from kvproof.harness.reports.narration import ToldStep
 from kvproof.harness.reports.text import sentence
 from kvproof.harness.reports.view import View
 
 
 def report_page(
-    title: str, subtitle: str, steps: Sequence[tuple[str, View]], breach: Breach | None
+    title: str, subtitle: str, steps: Sequence[tuple[ToldStep, View]], breach: Breach | None
 ) -> str:
     """Fill in `report.html.jinja`. If there is a breach, it belongs to the last step."""
     environment = Environment(

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from kvproof.harness.cases.results import Finding, Result
-from kvproof.harness.reports.narration import describe_steps
+from kvproof.harness.reports.narration import describe_steps, told_steps
 from kvproof.harness.reports.text import replay_command
 
 
@@ -18,6 +18,7 @@ def _finding_value(finding: Finding) -> dict[str, Any]:
         "length": len(finding.case.ops),
         "found_after_seconds": round(finding.found_after_seconds, 4),
         "steps": describe_steps(finding.case, finding.notes, finding.breach),
+        "details": [step.details for step in told_steps(finding)],
         "stack": list(finding.breach.stack),
         "replay": replay_command(finding) if finding.path else None,
     }

@@ -1,10 +1,21 @@
 """Say a case in words."""
 
 from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
 
 from kvproof.harness.cases.case import Breach, Case
+from kvproof.harness.cases.ops import Schedule
+from kvproof.harness.cases.results import Finding
 from kvproof.harness.cases.wording import plural
 from kvproof.reference.vocabulary import Group
+
+
+class ToldStep(NamedTuple):
+    """One op in words, and a line for each thing that happened inside it."""
+
+    text: str
+    details: list[str]
 
 
 def describe_config(case: Case) -> str:
@@ -44,3 +55,20 @@ def describe_steps(case: Case, notes: Sequence[str], breach: Breach | None) -> l
     if breach:
         steps += [f"{op.describe()} (as every case ends)" for op in breach.ending]
     return steps
+
+
+def told_steps(finding: Finding) -> list[ToldStep]:
+    """Return the steps of a finding, each with its details."""
+    return with_details(finding.case, finding.notes, finding.breach, finding.details)
+
+
+def with_details(
+    case: Case, notes: Sequence[str], breach: Breach | None, details: Sequence[list[str]]
+) -> list[ToldStep]:
+    """Like `describe_steps`. A note that only sums up the details gives way to them."""
+    short_notes = [
+        "" if lines and isinstance(op, Schedule) else note
+        for op, note, lines in zip(case.ops, notes, chain(details, repeat([])), strict=False)
+    ]
+    texts = describe_steps(case, short_notes, breach)
+    return list(map(ToldStep, texts, chain(details, repeat([]))))

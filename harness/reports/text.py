@@ -1,15 +1,20 @@
 """Findings and results as plain text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
+from typing import TypeVar
 
 from kvproof.harness.cases.results import Bounds, Finding, Result
 from kvproof.harness.cases.wording import counted, printable, shell_word
 from kvproof.harness.files.case_file import case_file_of
 from kvproof.harness.reports.coverage_text import coverage_lines
-from kvproof.harness.reports.narration import describe_config, describe_steps
+from kvproof.harness.reports.narration import ToldStep, describe_config, told_steps
 
-_STEPS_AT_EACH_END = 20
+T = TypeVar("T")
+
+_AT_EACH_END = 20
+_IN_THE_CASE = "which the case has"
+_IN_THE_REPORT = "which `kvproof report` shows"
 
 
 def replay_command(finding: Finding) -> str:
@@ -29,10 +34,9 @@ def sentence(message: str) -> str:
 def finding_text(finding: Finding) -> str:
     """Return the steps, what broke, and how to replay it. An unsaved case is given in full."""
     breach = finding.breach
-    steps = describe_steps(finding.case, finding.notes, breach)
     heading = "FINDING" if finding.is_confirmed else "UNCONFIRMED"
     lines = [f"{heading} {breach.property} ({describe_config(finding.case)})"]
-    lines += _without_middle([f"  {number}. {step}" for number, step in enumerate(steps, 1)])
+    lines += _step_lines(told_steps(finding))
     lines.append(f"  {sentence(breach.message)}")
     lines += [f"    {frame}" for frame in breach.stack]
     lines.append(f"  signature: {breach.signature}")
@@ -45,12 +49,24 @@ def finding_text(finding: Finding) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _without_middle(steps: list[str]) -> list[str]:
-    """A bug that needs a long life would bury its message under thousands of steps."""
-    if len(steps) <= 3 * _STEPS_AT_EACH_END:
-        return steps
-    gap = f"  ... {len(steps) - 2 * _STEPS_AT_EACH_END:,} more steps, which the case has"
-    return [*steps[:_STEPS_AT_EACH_END], gap, *steps[-_STEPS_AT_EACH_END:]]
+def _step_lines(steps: list[ToldStep]) -> list[str]:
+    numbered = [
+        [f"  {number}. {step.text}", *_detail_lines(step)] for number, step in enumerate(steps, 1)
+    ]
+    shown = _without_middle(numbered, lambda count: [f"  ... {count:,} more steps, {_IN_THE_CASE}"])
+    return [line for lines in shown for line in lines]
+
+
+def _detail_lines(step: ToldStep) -> list[str]:
+    shown = _without_middle(step.details, lambda count: f"... {count:,} more, {_IN_THE_REPORT}")
+    return [f"       {line}" for line in shown]
+
+
+def _without_middle(items: list[T], gap: Callable[[int], T]) -> list[T]:
+    """A bug that needs a long life would bury its message under thousands of lines."""
+    if len(items) <= 3 * _AT_EACH_END:
+        return items
+    return [*items[:_AT_EACH_END], gap(len(items) - 2 * _AT_EACH_END), *items[-_AT_EACH_END:]]
 
 
 def summary_lines(result: Result) -> list[str]:

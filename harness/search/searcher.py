@@ -90,7 +90,7 @@ class Searcher:
     search: Search  # With this searcher's own budget.
     job: int
     restarts: int = 0
-    known: Accept = lambda outcome: None  # By entries that name no cause, which need no shrinking.
+    known: Accept = lambda outcome: None  # By the entries that need no shrinking.
     may_be_known: Accept = lambda outcome: None  # By any entry, if its cause turns out to fit.
     slow_calls: frozenset[str] = frozenset()  # They ran out of fuel, and yet they return.
     scale_cases_begun: int = 0  # By the searchers that it follows.

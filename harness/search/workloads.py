@@ -21,6 +21,8 @@ _READ_BACKS_PER_CLEAR = 3
 _WORKING_SET_MAX = 12
 _WAVES = (3, 5, 8)
 _WAVE_SIZES = (1, 2, 3, 4, 6)
+_GENERATIONS = (1, 2, 3)
+_SIBLINGS = (2, 2, 3)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
@@ -133,6 +135,22 @@ def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     yield from _read_back(choose, moves)
 
 
+def _siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """Requests that go on from one that has ended arrive together, and share much that is new."""
+    palette = moves.palette
+    parent = palette.marked_prompt(choose, palette.length(choose, blocks=2))
+    yield from moves.serve(choose, parent)
+    for _ in range(pick(choose, _GENERATIONS)):
+        if moves.is_stuck:
+            return
+        shared = parent.followed_by(palette.tokens(choose, palette.length(choose, blocks=2)))
+        tails = [palette.tokens(choose, choose(3)) for _ in range(pick(choose, _SIBLINGS))]
+        yield from moves.arrive_together(choose, list(map(shared.followed_by, tails)))
+        yield from by_weight(choose, moves, choose(2))
+        yield from moves.leave(choose, staying=0)
+        parent = pick(choose, (parent, shared))
+
+
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
     """Return prompts of about as many blocks as the device has, if it is small."""
     config, palette = moves.run.config, moves.palette
@@ -195,5 +213,5 @@ def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> Prompt
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (_mixed,),
     "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
-    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves),
+    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves, _siblings, _siblings),
 }

@@ -59,7 +59,7 @@ class CheckJob:
         self._target = pins.on_target(target)
         self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
         self._baseline = baseline.for_versions(target.versions)
-        self._known = partial(known_under, pins, self._baseline.without_causes(), subject.name)
+        self._known = partial(known_under, pins, self._baseline.before_shrinking(), subject.name)
         self._may_be_known = partial(known_under, pins, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
         self._recorder = recorder

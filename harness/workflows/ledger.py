@@ -162,6 +162,7 @@ class Ledger:
     def _saved(self, outcome: Outcome, breach: Breach, seconds: float) -> Finding:
         case = self._pins.on_case(outcome.case)
         finding = Finding(self._subject, case, breach, outcome.notes, seconds)
+        finding.details = outcome.details
         save_finding(finding, self._out, self._result.seed, self._target.versions)
         return finding
 

@@ -59,6 +59,7 @@ def replay(
         result.known[known] += 1
     else:
         finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)
+        finding.details = outcome.details
         result.findings.append(finding)
     return result
 

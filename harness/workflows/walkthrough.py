@@ -20,6 +20,7 @@ class Walkthrough:
 
     outcome: Outcome
     views: list[View]
+    details: list[list[str]]  # What happened inside each.
 
 
 def what_it_lacks(target: Target, case: Case) -> list[str]:
@@ -49,8 +50,13 @@ def walk_through(target: Target, case: Case) -> Walkthrough:
                 execution.apply(op)
                 if execution.run:
                     send(view_of(execution.run))
+            if execution.run:
+                send(execution.run.log.details())
 
-    views = [view for view in messages_from(work, PATIENCE_SECONDS) if isinstance(view, View)]
+    messages = list(messages_from(work, PATIENCE_SECONDS))
+    views = [view for view in messages if isinstance(view, View)]
+    # An outcome has details only with a breach.
+    details = outcome.details or next((each for each in messages if isinstance(each, list)), [])
     # An op that hangs or crashes keeps the view from before it.
     last_view = views[-1] if views else View()
-    return Walkthrough(outcome, views + [last_view] * (len(ops) - len(views)))
+    return Walkthrough(outcome, views + [last_view] * (len(ops) - len(views)), details)

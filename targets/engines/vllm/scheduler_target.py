@@ -55,7 +55,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         media=True,
         priorities=True,
         block_sizes=BLOCK_SIZES,
-        layouts=installed.release.layouts,
+        # The most code is for the models that have attention and Mamba both.
+        layouts=(*installed.release.layouts, ("full", "state"), ("full", "state")),
         lower_tiers=("host",),
         options=drawn,
         must_reach=_MUST_REACH,

@@ -11,6 +11,7 @@ class Inert:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        setattr(type(self), name, INERT)  # A lookup that fails first is slow.
         return INERT
 
     def __call__(self, *args: object, **kwargs: object) -> Any:

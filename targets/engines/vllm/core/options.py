@@ -34,7 +34,9 @@ _OPTIONS = {
     "drafter": _Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
     # The layout.
     "retention": _Option(("default", "all"), "prefix_cache_retention_interval: 0, or None"),
-    "hash_size": _Option((0, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"),
+    "hash_size": _Option(
+        (0, 1, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"
+    ),
     "shared_checkpoints": _Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
     "fp8_group": _Option(
         ("none", "full", "window"), "the attention in FP8, whose blocks are twice the others' size"

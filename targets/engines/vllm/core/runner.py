@@ -128,8 +128,7 @@ class SimulatedRunner(model_runner.GPUModelRunner):  # type: ignore[misc]
         self.encoder_cache = EncoderCache()
         self.model_state = _ModelState(kernels, self.encoder_cache)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(INERT, name)
+    __getattr__ = Inert.__getattr__
 
     def swaps(self) -> list[Swap]:
         """Return the stand-ins for the functions that its module calls."""

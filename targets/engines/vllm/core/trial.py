@@ -1,5 +1,6 @@
 """Start some engines while vLLM loads, when a failure is not yet a finding."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -58,6 +59,7 @@ def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
     for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
         options = {name: value for name, value in config.options.items() if name in drawn}
         _try_every_call(VllmScheduler(replace(config, options=options)), device)
+    gc.freeze()  # As vLLM does once it has started, or each collection would walk all of torch.
 
 
 def _try_every_call(scheduler: VllmScheduler, device: Device) -> None:
