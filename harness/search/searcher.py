@@ -8,12 +8,14 @@ from itertools import chain, combinations
 from typing import Literal
 
 from kvproof.harness.cases.case import Contract, Driver, Outcome
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Bounds, Known, Reached, no_counts
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS, Guard
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
 from kvproof.harness.search.pacing import ScalePacer
@@ -44,6 +46,7 @@ class Search:
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
     patience: float = PATIENCE_SECONDS
+    pins: Pins = field(default_factory=Pins)
     # A pytest suite splits a search into several tests.
     salt: str = ""
     only: Literal["drawn cases", "scale cases"] | None = None
@@ -91,6 +94,7 @@ class Searcher:
     may_be_known: Accept = lambda outcome: None  # By any entry, if its cause turns out to fit.
     slow_calls: frozenset[str] = frozenset()  # They ran out of fuel, and yet they return.
     scale_cases_begun: int = 0  # By the searchers that it follows.
+    recorder: Recorder | None = None
 
     @property
     def seed(self) -> str:
@@ -101,7 +105,7 @@ class Searcher:
     def __call__(self, journal: Journal, send: Send) -> None:
         """Search until the budget is spent."""
         born = time.monotonic()
-        with Guard(self.search.patience, pulse=journal.pulse) as guard:
+        with Guard(self.search.patience, pulse=journal.pulse, recorder=self.recorder) as guard:
             executor = Executor(self.target, guard, journal)
             profile = self._narrowed(self_check(executor))
             send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kvproof.harness.cases.case import SKIPPED, Case, Outcome
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.results import Finding, Result, Subject
 from kvproof.harness.execution.adapter_check import watched_self_check
@@ -16,8 +17,10 @@ from kvproof.harness.execution.single_case import (
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import CaseFile
 from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.unchecked import skipped
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.reference.target import Rules, Target
 
 
@@ -28,12 +31,13 @@ def replay(
     subject: Subject,
     baseline: Baseline,
     patience: float,
+    recorder: Recorder | None = None,
 ) -> Result:
     """Return a case's result. It is inconclusive if the case did not really run on this target."""
     case = saved.case()
     result = Result(subject.name, saved.seed, notices=list(target.notices))
     started = time.monotonic()
-    profile, outcome = _run_watched(target, case, patience)
+    profile, outcome = _run_watched(target, case, patience, recorder)
     if profile:
         result.skipped = skipped(profile)
         if lacking := profile.lacks(case):
@@ -41,6 +45,9 @@ def replay(
     if outcome is None:
         return result
     refuse_if_fork_is_to_blame(target, outcome, patience)
+    # So that the cause is the one that `check` gave, which a baseline may hold.
+    pins = Pins.of_saved(case, saved.finding.cause if saved.finding else "", target.rules)
+    outcome = pins.on_outcome(outcome)
 
     result.ops, result.cases = outcome.executed, 1
     result.reached_by_contract[case.contract] = outcome.reached
@@ -48,7 +55,7 @@ def replay(
     if outcome.breach is None:
         if doubt := _why_no_pass(saved, path, outcome):
             result.doubts.append(doubt)
-    elif known := baseline.for_versions(target.versions).known(subject.name, outcome):
+    elif known := known_under(pins, baseline.for_versions(target.versions), subject.name, outcome):
         result.known[known] += 1
     else:
         finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)
@@ -75,7 +82,7 @@ def combined(results: list[Result]) -> Result:
 
 
 def _run_watched(
-    target: Target, case: Case, patience: float
+    target: Target, case: Case, patience: float, recorder: Recorder | None
 ) -> tuple[Profile | None, Outcome | None]:
     """There is no profile if the target dies first, and no outcome if it cannot run the case."""
 
@@ -83,7 +90,7 @@ def _run_watched(
         profile = watched_self_check(target, journal, patience)
         send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
         if not profile.lacks(case):
-            send(run_guarded(target, case, patience, journal=journal))
+            send(run_guarded(target, case, patience, journal=journal, recorder=recorder))
 
     profile, outcome = None, None
     for message in messages_from(work, patience):
