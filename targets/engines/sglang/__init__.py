@@ -57,4 +57,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     )
     modules = (*_SHARED_CODE, *_CODE_OF_VARIANT[variant])
     sources = tuple(f"sglang.srt.mem_cache.{module}" for module in modules)
-    return Target(cache=cache, rules=rules, versions={"SGLang": installed.version}, sources=sources)
+    return Target(
+        cache=cache,
+        rules=rules,
+        versions={"SGLang": installed.version},
+        notices=installed.notices,
+        sources=sources,
+    )
