@@ -179,8 +179,7 @@ class DeviceLoop(EngineLoop):
                     case Record("ended", task):
                         self._ended(task)
                     case Record("fetched", task):
-                        for result in self._results.pop(task):
-                            self._deliver(result, may_be_dropped=not is_turn)
+                        self._fetched(self._results.pop(task), is_turn=is_turn)
                     case Preemption(requests):
                         self._preempted += requests
                         self._preempt(requests)
@@ -223,6 +222,14 @@ class DeviceLoop(EngineLoop):
         after_the_step = self.submitted[reader.name].reader
         assert after_the_step is not None
         return self.model.as_draft_model_sees(replace(reader, end=after_the_step.end))
+
+    def _fetched(self, results: Sequence[Result], *, is_turn: bool) -> None:
+        for result in results:
+            self._deliver(result, may_be_dropped=not is_turn)
+            # Only a turn reports an end, but a request with its last token reads no more.
+            job, position = self.submitted[result.reader.name], result.last_position
+            if not is_turn and position is not None and job.script.is_done(position):
+                job.reader = None
 
     def _ended(self, task: Task) -> None:
         assert task.effect is not None

@@ -159,10 +159,9 @@ class EngineLoop(ABC):
         return starts
 
     def _deliver(self, result: Result, *, may_be_dropped: bool = False) -> None:
-        reader, tokens, preemptions = result
-        position = reader.end - reader.drafts + len(tokens) - 1 if tokens else None
-        is_stale = may_be_dropped or preemptions != self.submitted[reader.name].preemptions
-        self._tell(facts.Delivered(reader, position, is_stale))
+        was_preempted = result.preemptions != self.submitted[result.reader.name].preemptions
+        is_stale = may_be_dropped or was_preempted
+        self._tell(facts.Delivered(result.reader, result.last_position, is_stale))
 
     def _end(self, name: str) -> None:
         job = self.live.pop(name, None)

@@ -35,6 +35,13 @@ class Result(NamedTuple):
     tokens: list[int]
     preemptions: int  # The request's, when the step was planned.
 
+    @property
+    def last_position(self) -> int | None:
+        """Where the last of its tokens goes, if it has any."""
+        if not self.tokens:
+            return None
+        return self.reader.end - self.reader.drafts + len(self.tokens) - 1
+
 
 class Model:
     """It follows each request's script, and tells the judge what it is given to compute."""

@@ -98,6 +98,8 @@ class StepLog:
         return f"state slots {written} after {slots[start - 1]}"
 
     def _move(self, move: Move) -> str:
+        if not move.copies:
+            return f"{move.what} of nothing"
         first = move.copies[0]
         targets = self._blocks(first.target_tier, [copy.target for copy in move.copies])
         if first.source == NO_SLOT:

@@ -67,9 +67,9 @@ class DeliversItsTokens(Check):
         if tokens != [script.token(position) for position in range(start, end)]:
             raise self._lost(fact.request, client, f"is handed {tokens} next")
         client.received += len(tokens)
-        if fact.is_last and client.received < client.sampled and not script.is_done(end - 1):
-            if not client.may_end_early:
-                raise self._lost(fact.request, client, "ends")
+        is_owed_more = client.received < client.sampled and not script.is_done(end - 1)
+        if fact.is_last and is_owed_more and not client.may_end_early:
+            raise self._lost(fact.request, client, "ends")
 
     @hears(facts.WentIdle)
     def _went_idle(self, fact: facts.WentIdle) -> None:

@@ -14,7 +14,7 @@ from packaging.version import Version
 from kvproof.reference.target import UsageError
 from kvproof.targets import install
 from kvproof.targets.engines import releases
-from kvproof.targets.engines.vllm import ManagerAdapter, SchedulerAdapter
+from kvproof.targets.engines.vllm import ManagerAdapter
 from kvproof.testing import load_target
 
 each_release = pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def members_of(protocol):
 
 ADAPTER_NEEDS = {
     ("vllm", "cache"): members_of(ManagerAdapter),
-    ("vllm", "scheduler"): members_of(SchedulerAdapter),
+    ("vllm", "scheduler"): set(),  # One adapter serves every release that has it.
     ("sglang", "cache"): {"SglangCache"},
 }
 

@@ -1,8 +1,8 @@
-"""vLLM's real cache manager and scheduler.
+"""vLLM's real cache manager and engine core.
 
 `tested.py` has a record of each release. The record names a small module, `release_*.py`, which
 holds the calls that differ from one release to the next. What several releases share is in
-`group_specs.py` and `manager_calls.py`.
+`group_specs.py` and `manager_calls.py`. The engine core is in `core/`, and serves 0.34 and 0.35.
 """
 
 from collections.abc import Mapping
@@ -25,10 +25,3 @@ class ManagerAdapter(Protocol):
 
     def look_up(self, manager: Any, request: Any) -> tuple[Any, int]:
         """Return the blocks of the request's hit, and its length in tokens."""
-
-
-class SchedulerAdapter(Protocol):
-    """What a release's module defines to serve the Scheduler contract."""
-
-    def cache_config(self, config: Config) -> Any:
-        """Return the `KVCacheConfig` from which the scheduler builds its own manager."""

@@ -1,4 +1,4 @@
-"""What is particular to vLLM 0.35: a `ManagerAdapter` and a `SchedulerAdapter`."""
+"""What is particular to vLLM 0.35: a `ManagerAdapter`."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ def _group(index: int, group: Group, size: int) -> Any:
     return KVCacheGroup({f"layer{index}": spec}, policy, size)
 
 
-def cache_config(config: Config) -> Any:
+def _cache_config(config: Config) -> Any:
     """Describe one pool for all the groups, with one layer in each and no tensors."""
     return KVCacheConfig(
         num_blocks=sum(config.capacities) + 1,  # Block 0 is the null block.
@@ -42,4 +42,4 @@ def cache_config(config: Config) -> Any:
 
 def build_manager(config: Config, max_model_len: int) -> Any:
     """Return an empty manager that hashes and schedules by the config's block size."""
-    return manager_calls.new_manager(cache_config(config), config, max_model_len)
+    return manager_calls.new_manager(_cache_config(config), config, max_model_len)

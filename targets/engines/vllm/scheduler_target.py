@@ -71,7 +71,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         for_config=rules.for_config,
     )
     return Target(
-        scheduler=VllmScheduler,
+        scheduler=VllmScheduler,  # type: ignore[arg-type]  # It turns a loop of its own.
         rules=declared,
         versions={"vLLM": installed.version},
         notices=installed.notices,

@@ -4,8 +4,10 @@ from kvproof.reference.vocabulary import GroupKind
 from kvproof.targets.engines.releases import Engine, Recipe, Release
 from kvproof.targets.engines.vllm.core.options import drawn_options
 
-_IMPORTED = "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops"
-_IMPORTED_UP_TO_0_30 = f"{_IMPORTED} openai fastapi partial_json_parser"
+_IMPORTED = (
+    "cachetools cbor2 cloudpickle uvloop py-cpuinfo prometheus_client llguidance einops openai"
+)
+_IMPORTED_UP_TO_0_30 = f"{_IMPORTED} fastapi partial_json_parser"
 _BARE = "xgrammar==0.2.9 apache-tvm-ffi==0.1.11 openai-harmony compressed-tensors loguru"
 BLOCK_SIZES = (1, 2, 3, 4, 16, 64)
 _RETENTION = ("default", "all")

@@ -1,49 +1,26 @@
 """Build vLLM's own configs, so that only combinations which it accepts are ever run."""
 
-import copy
-import json
-import tempfile
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from vllm import config as configs
 
 from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.vllm.core import models
 from kvproof.targets.engines.vllm.core.layers import PAGE_BYTES, smallest_block
 
-_MODEL_LEN_MAX = 2**15
 _AUTO_FIT = -1
-_TINY_LLAMA = {
-    "architectures": ["LlamaForCausalLM"],
-    "model_type": "llama",
-    "hidden_size": 16,
-    "intermediate_size": 16,
-    "num_attention_heads": 2,
-    "num_hidden_layers": 1,
-    "vocab_size": 128,
-    "max_position_embeddings": _MODEL_LEN_MAX,
-}
-_TINY_MTP_MODEL = {
-    **_TINY_LLAMA,
-    "architectures": ["MiMoForCausalLM"],
-    "model_type": "qwen2",
-    "num_key_value_heads": 2,
-    "num_nextn_predict_layers": 1,
-}
 
 
 def engine_config(config: Config, options: Mapping[str, Any], blocks: int) -> Any:
     """Return a `VllmConfig` for a pool of so many blocks. vLLM fits the longest request to it."""
-    # Starting an engine changes its config, so each gets its own.
-    model = copy.copy(_model(has_mtp_layer=options["drafter"] == "mtp"))
+    model = models.model_config(options["drafter"])
     model.original_max_model_len = _AUTO_FIT
     more = {}
     if options["drafts"]:
         is_gpu_ngram = options["drafter"] == "ngram" and options["async"]
         method = "ngram_gpu" if is_gpu_ngram else options["drafter"]
-        more["speculative_config"] = copy.copy(_speculation(method, options["drafts"]))
+        more["speculative_config"] = models.speculative_config(method, options["drafts"])
     if options["max_loras"]:
         more["lora_config"] = configs.LoRAConfig(max_loras=options["max_loras"])
     if config.events:
@@ -91,7 +68,7 @@ def _scheduling(options: Mapping[str, Any]) -> Any:
     if options["loads_max"]:
         more["max_num_inflight_kv_loads"] = options["loads_max"]
     return configs.SchedulerConfig(
-        max_model_len=_MODEL_LEN_MAX,
+        max_model_len=models.LENGTH_MAX,
         is_encoder_decoder=False,
         max_num_seqs=options["running_max"],
         max_num_batched_tokens=options["token_budget"],
@@ -168,33 +145,3 @@ def describes_host_events(options: Mapping[str, Any]) -> bool:
     """Events with tokens name each hash in a chunk, so they match its key only if that is one."""
     is_one_hash = not options["hash_size"] and options["fp8_group"] == "none"
     return bool(options["offload_chunk"] == 1 and is_one_hash)
-
-
-# Models. They have no weights, and vLLM is slow to inspect one.
-
-
-@cache
-def _model(*, has_mtp_layer: bool) -> Any:
-    folder = _folder(has_mtp_layer=has_mtp_layer).name
-    return configs.ModelConfig(model=folder, skip_tokenizer_init=True, dtype="float32")
-
-
-@cache
-def _folder(*, has_mtp_layer: bool) -> tempfile.TemporaryDirectory[str]:
-    folder = tempfile.TemporaryDirectory()
-    settings = _TINY_MTP_MODEL if has_mtp_layer else _TINY_LLAMA
-    Path(folder.name, "config.json").write_text(json.dumps(settings))
-    return folder
-
-
-@cache
-def _speculation(method: str, drafts: int) -> Any:
-    if method.startswith("ngram"):
-        return configs.SpeculativeConfig(method=method, num_speculative_tokens=drafts)
-    return configs.SpeculativeConfig(
-        method=method,
-        model=_folder(has_mtp_layer=False).name if method == "eagle" else None,
-        num_speculative_tokens=drafts,
-        target_model_config=_model(has_mtp_layer=method == "mtp"),
-        target_parallel_config=configs.ParallelConfig(),
-    )

@@ -20,6 +20,7 @@ class EventTap:
         self._scheduler = scheduler
         self._block_size = block_size
         self._events: list[Event] = []
+        self._has_heard_a_clear = False
 
     def publish(self, batch: Any) -> None:
         """Hear a step's events."""
@@ -37,10 +38,16 @@ class EventTap:
         if self._scheduler.connector:
             self._hear(self._scheduler.connector.take_events() or ())
 
-    def note_that_the_host_was_kept(self) -> None:
-        """`AllBlocksCleared` names no tier. Here it meant the device, and `Cleared` means all."""
+    def note_that_a_tier_was_kept(self) -> None:
+        """`AllBlocksCleared` names no tier, and `Cleared` means all. So list what was not meant."""
         self.catch_up()
-        self._events += [Stored(entry, None, ()) for entry in self._host_entries()]
+        if self._has_heard_a_clear:
+            self._events += [Stored(entry, None, ()) for entry in self.entries()]
+
+    def listen_for_a_clear(self) -> None:
+        """Call this before each reset."""
+        self.catch_up()
+        self._has_heard_a_clear = False
 
     def entries(self) -> list[Entry]:
         """List the reusable blocks, under the keys that the events use."""
@@ -54,7 +61,9 @@ class EventTap:
                 # A smaller block has the key of the larger one that it ends, and other tokens.
                 if isinstance(each, Stored) and len(each.tokens) != self._block_size:
                     each = Stored(each.entry, None, ())
-                if not isinstance(each, Cleared):
+                if isinstance(each, Cleared):
+                    self._has_heard_a_clear = True
+                else:
                     each = replace(each, entry=each.entry._replace(tier=tier))
                 self._events.append(each)
 

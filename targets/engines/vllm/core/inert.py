@@ -15,6 +15,7 @@ class Inert:
         return INERT
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
+        """Do nothing."""
         return INERT
 
     def __getitem__(self, key: object) -> Any:

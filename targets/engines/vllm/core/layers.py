@@ -15,7 +15,7 @@ _BYTES_PER_HEAD_ELEMENT = 4  # A key and a value, of 16 bits each.
 
 
 def smallest_block(config: Config, options: Mapping[str, Any]) -> int:
-    """A layer in FP8 has half the page, so vLLM doubles its blocks. Those have the config's size."""
+    """A layer in FP8 has half the page, so vLLM doubles its blocks, to the config's size."""
     return config.block_size if options["fp8_group"] == "none" else config.block_size // 2
 
 
@@ -71,7 +71,7 @@ class Table(NamedTuple):
     """One of the config's groups, as vLLM has planned it."""
 
     kind: GroupKind
-    index: int  # Among vLLM's groups, whose order may differ.
+    place: int  # Among vLLM's groups, whose order may differ.
     block_size: int
 
 

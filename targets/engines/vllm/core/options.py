@@ -12,8 +12,7 @@ class _Option(NamedTuple):
     meaning: str
 
 
-def _rarely(value: bool | int | str, default: bool | int | str = False) -> tuple[Any, ...]:
-    return default, default, default, value
+_RARELY_TRUE = (False, False, False, True)
 
 
 _OPTIONS = {
@@ -25,10 +24,10 @@ _OPTIONS = {
     "async": _Option((False, True), "async_scheduling"),
     "async_depth": _Option((2, 2, 3, 4), "async_scheduling_depth"),
     "reserve_whole_prompt": _Option((True, False), "scheduler_reserve_full_isl"),
-    "cache_aware": _Option(_rarely(True), "a cache_aware_admission_window of 4, under fcfs"),
+    "cache_aware": _Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
     "max_loras": _Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
     "encoder_cache": _Option((2048, 3, 8), "tokens of media in the encoder's cache and budget"),
-    "stats": _Option(_rarely(True), "statistics, iteration details and KV cache metrics"),
+    "stats": _Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
     # Speculative decoding.
     "drafts": _Option((0, 0, 1, 3), "num_speculative_tokens; with Mamba, below the block size"),
     "drafter": _Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
@@ -46,10 +45,8 @@ _OPTIONS = {
         ("none", "recompute", "fail"), "a connector that loads, by its kv_load_failure_policy"
     ),
     "load_length": _Option(("blocks", "any"), "whole blocks, or any length up to the whole prompt"),
-    "loads_max": _Option(_rarely(1, 0), "max_num_inflight_kv_loads, or 0 for no limit"),
-    "sends": _Option(
-        _rarely(True), "a connector that holds a request's blocks until they are sent"
-    ),
+    "loads_max": _Option((0, 0, 0, 1), "max_num_inflight_kv_loads, or 0 for no limit"),
+    "sends": _Option(_RARELY_TRUE, "a connector that holds a request's blocks until they are sent"),
     # Offloading, in the cases that have a host tier.
     "offload": _Option(
         ("none", *("native", "simple") * 4), "OffloadingConnector, or SimpleCPUOffloadConnector"
@@ -57,7 +54,7 @@ _OPTIONS = {
     "offload_policy": _Option(("lru", "arc"), "native: eviction_policy"),
     "offload_chunk": _Option((1, 1, 2), "native: blocks_per_chunk"),
     "offload_prompt_only": _Option((True, False), "native: offload_prompt_only"),
-    "offload_threshold": _Option(_rarely(2, 0), "native: store_threshold"),
+    "offload_threshold": _Option((0, 0, 0, 2), "native: store_threshold"),
     "sync_loads": _Option((False, False, True), "native: a large sync_load_budget_bytes"),
     "lazy_offload": _Option((False, False, True), "simple: lazy_offload"),
 }

@@ -113,7 +113,7 @@ class OutsideStore(base.KVConnectorBase_V1, base.SupportsHMA):  # type: ignore[m
             self._sends[send.request] = self._device.send(self._work(send, with_states=False))
 
     def get_transfer_results(self, finished_req_ids: object) -> Any:
-        """With several groups a failure is reported for the request, and with one for its blocks."""
+        """A failure is reported for its blocks if there is one group, or else for the request."""
         sent = {name for name, ticket in self._sends.items() if ticket.is_done()}
         loaded = {name for name, (ticket, _) in self._loads.items() if ticket.is_done()}
         failed = set()
@@ -140,12 +140,12 @@ class OutsideStore(base.KVConnectorBase_V1, base.SupportsHMA):  # type: ignore[m
         slots = []
         for table in self._pool.tables:
             if table.kind != "state":
-                slots.append(self._pool.slots(table, blocks[table.index]))
+                slots.append(self._pool.slots(table, blocks[table.place]))
                 continue
             slots.append([NO_SLOT] * end)
             if with_states:
                 column = (end - 1) // table.block_size
-                slots[-1][-1] = self._pool.state_slot(blocks[table.index], column)
+                slots[-1][-1] = self._pool.state_slot(blocks[table.place], column)
         return Work(request, start, end - start, slots)
 
     def _do_nothing(self, *_: object, **__: object) -> None:

@@ -70,6 +70,6 @@ class Rows(Inert):
         if overwrite:
             row.blocks, row.slots = [[] for _ in pool.tables], [[] for _ in pool.tables]
         for table, blocks, slots in zip(pool.tables, row.blocks, row.slots, strict=True):
-            blocks += new_block_ids[table.index]
+            blocks += new_block_ids[table.place]
             if table.kind != "state":
-                slots += pool.slots(table, new_block_ids[table.index])
+                slots += pool.slots(table, new_block_ids[table.place])

@@ -25,11 +25,13 @@ def for_config(config: Config) -> dict[str, Any]:
     """Return the rules that a deployment cannot keep."""
     options = options_in_effect(config)
     rules: dict[str, Any] = {}
+    has_states = any(group.kind == "state" for group in config.groups)
     holds_more_blocks = (
         options["offload"] != "none"  # For the copies in flight.
         or options["sends"]
         or options["async_depth"] > 2
         or options["drafter"] != "ngram"
+        or (options["drafts"] and has_states)  # A state for each draft, from the first step on.
         or options["hash_size"]  # A copy of the last block, beside the original.
         or options["fp8_group"] != "none"
     )

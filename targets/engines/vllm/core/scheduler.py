@@ -130,15 +130,15 @@ class VllmScheduler:
         return has_slept
 
     def _is_cleared_by(self, reset: Callable[[], bool], *, keeps_host: bool) -> bool:
-        self._tap.catch_up()
+        self._tap.listen_for_a_clear()
         try:
             is_cleared = bool(reset())
         except RuntimeError as error:
             if _REFUSAL not in str(error):  # Its way to refuse while a transfer holds blocks.
                 raise
             is_cleared = False
-        if is_cleared and keeps_host and self.scheduler.enable_kv_cache_events:
-            self._tap.note_that_the_host_was_kept()
+        if keeps_host or not is_cleared:  # One tier may consent, and the other refuse.
+            self._tap.note_that_a_tier_was_kept()
         return is_cleared
 
     # What it shows of itself.

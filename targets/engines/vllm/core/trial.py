@@ -14,7 +14,7 @@ from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler
 _ROOMY = Config(block_size=4, num_blocks=32, host_blocks=32, events=True)
 _HYBRID = (Group("full"), Group("window", window=4))
 _MAMBA = (Group("full"), Group("state"))
-# Each has a model that is slow to inspect. The workers of a search inherit them.
+# Each writes a model's folder. Forked workers inherit those, and could not remove their own.
 _MODELS = (
     replace(_ROOMY, options={"drafts": 1, "drafter": "eagle"}),
     replace(_ROOMY, options={"drafts": 1, "drafter": "mtp"}),
