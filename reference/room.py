@@ -9,6 +9,8 @@ from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config, Group
 
+_BLOCKS_ANY_ENGINE_MAY_RESERVE = 4
+
 
 class Span(NamedTuple):
     """A request's next position to compute, and the end of its slots."""
@@ -38,6 +40,11 @@ class Room:
             return sum(needs) + headroom <= sum(self.capacities)
         pairs = zip(needs, self.capacities, strict=True)
         return all(need + headroom <= capacity for need, capacity in pairs)
+
+    def fits_with_ease(self, length: int) -> bool:
+        """Say whether one request of this length fits twice over, and leaves a reserve."""
+        needs = self.needs([Span(0, length)])
+        return self.fits([2 * need + _BLOCKS_ANY_ENGINE_MAY_RESERVE for need in needs])
 
     def longest_prompt(self) -> int:
         """Return the most tokens that an idle cache must be able to hold for one request."""

@@ -21,13 +21,11 @@ from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.requests import Reader
-from kvproof.reference.room import Span
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
 _STEPS_IN_A_NOTE_MAX = 8
 _REQUESTS_TO_HIDE_A_LEAK = 30  # After so many, counters that add up are not taken on trust.
-_BLOCKS_ANY_ENGINE_MAY_RESERVE = 4
 _TOKENS_ANY_ENGINE_MAY_PREALLOCATE = 32
 _LARGER_POOL_FACTOR = 8
 _LARGER_POOL_SLOTS_MAX = 2**16
@@ -270,8 +268,7 @@ class SchedulerRun(Run):
         length = job.script.prompt_length + job.max_tokens
         if self.context.limits.preallocates is None:
             length += _TOKENS_ANY_ENGINE_MAY_PREALLOCATE
-        needs = self.context.room.needs([Span(0, length)])
-        return self.context.room.fits([2 * n + _BLOCKS_ANY_ENGINE_MAY_RESERVE for n in needs])
+        return self.context.room.fits_with_ease(length)
 
     def _fits_a_larger_pool(self, job: Job) -> bool:
         """If so, it was refused for want of room, and not for a context length."""

@@ -27,6 +27,8 @@ _KEYS_NEW_IN_FORMAT_2 = ("cause", "needs", "releases")
 _ANY_SIGNATURE = "*"
 
 Text = Annotated[str, Meta(pattern=r"\S")]
+_Value = bool | int | str
+_Values = Annotated[tuple[_Value, ...], Meta(min_length=1)]
 
 
 def _without_location(target: str) -> str:
@@ -44,7 +46,8 @@ class Entry(Struct, frozen=True):
     signature: Text
     reason: Text
     expires: datetime.date | None = None  # The last day on which it applies.
-    options: dict[str, bool | int | str] = {}  # It applies only to cases that have these.
+    # It applies only to cases that have these: each with its value, or one of its list.
+    options: dict[str, _Value | _Values] = {}
     cause: Text | None = None
     needs: tuple[Text, ...] = ()  # It applies only to cases that have these, as a cause names them.
     releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
@@ -56,14 +59,19 @@ class Entry(Struct, frozen=True):
             return False
         # A signature that was pasted may have gained spaces or line breaks.
         is_same_signature = self.signature.split() in (breach.signature.split(), [_ANY_SIGNATURE])
-        has_options = self.options.items() <= outcome.case.config.options.items()
         return (
             breach.property == self.property
             and is_same_signature
             and self._fits(breach.cause)
-            and has_options
+            and self._is_for_options(outcome.case.config.options)
             and self.names(target)
             and (not self.needs or outcome.case.circumstances().issuperset(self.needs))
+        )
+
+    def _is_for_options(self, options: Mapping[str, _Value]) -> bool:
+        return all(
+            options.get(name) in (wanted if isinstance(wanted, tuple) else (wanted,))
+            for name, wanted in self.options.items()
         )
 
     def _fits(self, cause: str) -> bool:

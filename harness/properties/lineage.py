@@ -1,6 +1,8 @@
 """Follow a wrong value back through the copies that brought it, to where it went wrong."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from kvproof.harness.properties.facts import Copied
@@ -27,10 +29,18 @@ class _Version(NamedTuple):
 
     value: int | None
     writer: str
+    time: int  # Its writer's place in the log.
     source: tuple[_Cell, int] | None = None  # For a copy: a cell, and which of its versions.
 
 
-_NEW = _Version(None, "nothing")
+class _Misorder(NamedTuple):
+    """Two things that came in the wrong order."""
+
+    apart: int  # In entries of the log.
+    words: str
+
+
+_NEW = _Version(None, "nothing", -1)
 
 
 class Lineage:
@@ -41,43 +51,50 @@ class Lineage:
         self._is_one_pool = is_one_pool
 
     def mishap(self, group: int, slot: int, wanted: int, *, is_draft: bool = False) -> str | None:
-        """Say which two things came in the wrong order, unless steps alone were involved."""
+        """Say which two things came in the wrong order, unless steps alone were involved.
+
+        Some cell on the way may once have held the value by chance. So name the closest pair.
+        """
         versions = self._replayed(is_draft=is_draft)
         cell = self._cell(group, "device", slot)
-        index, reader = len(versions[cell]) - 1, STEP
-        earliest = None
+        index, reader = len(versions[cell]) - 1, _Version(None, STEP, len(self.log))
+        misorders: list[_Misorder] = []
         while True:  # Each pass moves to a version that was written earlier.
-            earliest = _misorder(versions[cell], index, reader, wanted) or earliest
-            version = versions[cell][index]
-            if version.source is None:
-                return earliest
-            (cell, index), reader = version.source, version.writer
+            misorders += _misorders(versions[cell], index, reader, wanted)
+            reader = versions[cell][index]
+            if reader.source is None:
+                break
+            cell, index = reader.source
+        if not misorders:
+            return None
+        return min(reversed(misorders), key=lambda each: each.apart).words
 
     def _replayed(self, *, is_draft: bool) -> defaultdict[_Cell, list[_Version]]:
         versions: defaultdict[_Cell, list[_Version]] = defaultdict(lambda: [_NEW])
         if not any(isinstance(entry, Copied) or entry.what != STEP for entry in self.log):
             return versions
-        for entry in self.log:
+        for time, entry in enumerate(self.log):
             if isinstance(entry, Copied):
-                for cell, version in self._results_of(entry, versions):
+                for cell, version in self._results_of(entry, time, versions):
                     versions[cell].append(version)
             elif entry.is_draft == is_draft:
                 for slot, prefix in zip(entry.slots, entry.prefixes, strict=True):
                     cell = self._cell(entry.group, "device", slot)
-                    versions[cell].append(_Version(prefix + entry.group, entry.what))
+                    versions[cell].append(_Version(prefix + entry.group, entry.what, time))
         return versions
 
     def _results_of(
-        self, copied: Copied, versions: defaultdict[_Cell, list[_Version]]
+        self, copied: Copied, time: int, versions: defaultdict[_Cell, list[_Version]]
     ) -> list[tuple[_Cell, _Version]]:
         results = []
         for copy in copied.copies:
             for offset in range(copy.length):
-                version = _Version(None, copied.what)
+                version = _Version(None, copied.what, time)
                 if copy.source != NO_SLOT:
                     source = self._cell(copy.group, copy.source_tier, copy.source + offset)
                     latest = len(versions[source]) - 1
-                    version = _Version(versions[source][-1].value, copied.what, (source, latest))
+                    value = versions[source][latest].value
+                    version = _Version(value, copied.what, time, (source, latest))
                 target = self._cell(copy.group, copy.target_tier, copy.target + offset)
                 results.append((target, version))
         return results
@@ -86,15 +103,17 @@ class Lineage:
         return 0 if self._is_one_pool else group, tier, slot
 
 
-def _misorder(versions: list[_Version], index_read: int, reader: str, wanted: int) -> str | None:
-    """Say why a cell did not hold the wanted value when it was read, if it did at another time."""
-    following = versions[index_read + 1 : index_read + 2]
-    if following and following[0].value == wanted and following[0].writer != STEP:
-        return f"{reader} read it before {following[0].writer} filled it"
-    for index in reversed(range(index_read)):
-        if versions[index].value == wanted:
-            culprit = versions[index + 1].writer
-            if {versions[index].writer, culprit, reader} == {STEP}:
-                return None
-            return f"{culprit} overwrote it before {reader} read it"
-    return None
+def _misorders(
+    versions: list[_Version], index_read: int, reader: _Version, wanted: int
+) -> Iterator[_Misorder]:
+    """Yield why a cell did not hold the wanted value when it was read, if it did at other times."""
+    for filler in versions[index_read + 1 : index_read + 2]:
+        if filler.value == wanted and filler.writer != STEP:
+            words = f"{reader.writer} read it before {filler.writer} filled it"
+            yield _Misorder(filler.time - reader.time, words)
+    for right, culprit in reversed(list(pairwise(versions[: index_read + 1]))):
+        if right.value == wanted:
+            if {right.writer, culprit.writer, reader.writer} != {STEP}:
+                words = f"{culprit.writer} overwrote it before {reader.writer} read it"
+                yield _Misorder(reader.time - culprit.time, words)
+            return

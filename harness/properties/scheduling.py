@@ -119,7 +119,10 @@ class Progress(Check):
             f"{' and '.join(self._live)} can fit,"
             f" but gained no token in {self._stalled_steps_max} steps: {how}"
         )
-        raise Violation(self.name, how, message)
+        longest = max((len(job.script.symbols) for job in self._live.values()), default=0)
+        is_roomy = self.context.room.fits_with_ease(longest)
+        cause = "" if is_roomy else "the pool has little room to spare"
+        raise Violation(self.name, how, message, cause=cause)
 
 
 class Fairness(Check):

@@ -23,6 +23,8 @@ _WAVES = (3, 5, 8)
 _WAVE_SIZES = (1, 2, 3, 4, 6)
 _GENERATIONS = (1, 2, 3)
 _SIBLINGS = (2, 2, 3)
+_LATECOMERS = (1, 2, 3)
+_FILLED_BLOCKS_MAX = 48
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
@@ -151,6 +153,22 @@ def _siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
         parent = pick(choose, (parent, shared))
 
 
+def _latecomers(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """One prompt is on its way to fill the pool, when short ones come that may outrank it."""
+    palette, run = moves.palette, moves.run
+    longest = min(run.context.room.longest_prompt(), _FILLED_BLOCKS_MAX * palette.block_size)
+    length = max(longest + palette.block_size - choose(3 * palette.block_size), 1)
+    first = replace(palette.fresh_prompt(choose, length), priority=0)
+    yield from moves.arrive(choose, first)
+    for rank in range(1, 1 + pick(choose, _LATECOMERS)):
+        prompt = palette.fresh_prompt(choose, palette.length(choose, blocks=2))
+        priority = rank if run.context.rules.priorities else 0
+        yield from moves.arrive(choose, replace(prompt, priority=priority))
+    yield from moves.leave(choose, staying=0)
+    if not moves.is_stuck:
+        yield from moves.serve(choose, first)
+
+
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
     """Return prompts of about as many blocks as the device has, if it is small."""
     config, palette = moves.run.config, moves.palette
@@ -213,5 +231,5 @@ def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> Prompt
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (_mixed,),
     "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
-    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves, _siblings, _siblings),
+    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves, _siblings, _siblings, _latecomers),
 }

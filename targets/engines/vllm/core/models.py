@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from vllm import config as configs
-from vllm.model_executor.models import registry
+from vllm.model_executor.models import interfaces, registry
 
 from kvproof.targets.engines.vllm.core.inert import Swap, swapped
 
@@ -34,7 +34,7 @@ _TINY_MTP_MODEL = {
 }
 
 
-class _TextModel(torch.nn.Module):
+class _TextModel(torch.nn.Module, interfaces.SupportsLoRA):  # type: ignore[misc]
     """Has the methods by which vLLM knows a model that generates text."""
 
     def __init__(self, vllm_config: object, prefix: str = "") -> None: ...
