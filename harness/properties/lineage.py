@@ -57,17 +57,19 @@ class Lineage:
         """
         versions = self._replayed(is_draft=is_draft)
         cell = self._cell(group, "device", slot)
-        index, reader = len(versions[cell]) - 1, _Version(None, STEP, len(self.log))
+        last_read = _Version(None, STEP, len(self.log), (cell, len(versions[cell]) - 1))
         misorders: list[_Misorder] = []
-        while True:  # Each pass moves to a version that was written earlier.
-            misorders += _misorders(versions[cell], index, reader, wanted)
-            reader = versions[cell][index]
-            if reader.source is None:
-                break
+        readers, seen = [last_read], set()
+        while readers:
+            reader = readers.pop()
+            if reader.source is None or reader in seen:
+                continue
+            seen.add(reader)
             cell, index = reader.source
-        if not misorders:
-            return None
-        return min(reversed(misorders), key=lambda each: each.apart).words
+            misorders += _misorders(versions[cell], index, reader, wanted)
+            # A copy that came too late may have lost the value on its own way too.
+            readers += versions[cell][index : index + 2]
+        return min(misorders).words if misorders else None
 
     def _replayed(self, *, is_draft: bool) -> defaultdict[_Cell, list[_Version]]:
         versions: defaultdict[_Cell, list[_Version]] = defaultdict(lambda: [_NEW])

@@ -40,6 +40,7 @@ class Progress(Check):
         self._stalled_steps_max = 0
         self._stalled_steps = 0  # Since a request last gained a token, or ended.
         self._idle_steps = 0
+        self._steps_since_a_copy = _IDLE_STEPS_OF_A_STANDSTILL
         self._has_progressed = False
 
     @hears(facts.Submitted)
@@ -97,6 +98,10 @@ class Progress(Check):
                 message += "; if the context length ended it, declare Rules(context_length=...)"
             raise Violation(self.name, "a request is dropped", message)
 
+    @hears(facts.Copied)
+    def _copied(self, fact: facts.Copied) -> None:
+        self._steps_since_a_copy = 0
+
     @hears(facts.Draining)
     def _draining(self, fact: facts.Draining) -> None:
         # That is time to compute every token twice, at one a step.
@@ -108,21 +113,24 @@ class Progress(Check):
     def _drain_step(self, fact: facts.DrainStep) -> None:
         self._stalled_steps = 0 if self._has_progressed else self._stalled_steps + 1
         self._idle_steps = self._idle_steps + 1 if fact.is_idle else 0
+        self._steps_since_a_copy += 1
         self._has_progressed = False
         if self._stalled_steps <= self._stalled_steps_max:
             return
-        if self._idle_steps >= _IDLE_STEPS_OF_A_STANDSTILL:
-            how = "nothing is scheduled"
-        else:
-            how = "the same work is done again and again"
+        is_standstill = self._idle_steps >= _IDLE_STEPS_OF_A_STANDSTILL
+        how = "nothing is scheduled" if is_standstill else "the same work is done again and again"
         message = (
             f"{' and '.join(self._live)} can fit,"
             f" but gained no token in {self._stalled_steps_max} steps: {how}"
         )
+        raise Violation(self.name, how, message, cause=self._clue(is_standstill=is_standstill))
+
+    def _clue(self, *, is_standstill: bool) -> str:
+        if is_standstill and self._steps_since_a_copy < _IDLE_STEPS_OF_A_STANDSTILL:
+            return "copies go on all the while"
         longest = max((len(job.script.symbols) for job in self._live.values()), default=0)
         is_roomy = self.context.room.fits_with_ease(longest)
-        cause = "" if is_roomy else "the pool has little room to spare"
-        raise Violation(self.name, how, message, cause=cause)
+        return "" if is_roomy else "the pool has little room to spare"
 
 
 class Fairness(Check):

@@ -66,6 +66,21 @@ class SchedulerMoves(Moves[SchedulerRun]):
         """The scheduler forms its own batches."""
         yield ops.Schedule(amount(choose, 4))
 
+    def compete(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
+        """Run these beside the live ones until any is preempted, and then abort them.
+
+        The loser then finds all that it left, which the winners would soon have evicted.
+        """
+        earlier, preemptions = set(self.run.live), self.run.reached["preemptions"]
+        for prompt in prompts:
+            output = self.palette.tokens(choose, 1 + choose(_USUAL_OUTPUT_MAX))
+            yield ops.Submit(self.new_name(self.run.submitted), prompt, output)
+        for _ in range(_USUAL_OUTPUT_MAX):
+            if self.run.reached["preemptions"] > preemptions or earlier.isdisjoint(self.run.live):
+                break
+            yield ops.Schedule(accepted=choose(3))
+        yield from [ops.Abort(name) for name in self.run.live if name not in earlier]
+
     def _submit(self, choose: Choose) -> Op:
         palette = self.palette
         prompt = palette.prompt(choose, self.run.history)

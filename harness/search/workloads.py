@@ -11,8 +11,10 @@ from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.moves import Moves
+from kvproof.harness.search.scheduler_moves import SchedulerMoves
 
-Workload = Callable[[Choose, Moves[Any]], Iterator[Op]]
+Workload = Callable[[Choose, Any], Iterator[Op]]
+"""Its second argument is the `Moves` of the case's contract."""
 
 _LENGTHS = (8, 16, 24, 48)
 _CASES_PER_READ_BACK = 3
@@ -23,6 +25,7 @@ _WAVES = (3, 5, 8)
 _WAVE_SIZES = (1, 2, 3, 4, 6)
 _GENERATIONS = (1, 2, 3)
 _SIBLINGS = (2, 2, 3)
+_CONTESTS = 5
 _LATECOMERS = (1, 2, 3)
 _FILLED_BLOCKS_MAX = 48
 _HABITS_MAX = 3
@@ -153,20 +156,23 @@ def _siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
         parent = pick(choose, (parent, shared))
 
 
-def _latecomers(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def _latecomers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """One prompt is on its way to fill the pool, when short ones come that may outrank it."""
-    palette, run = moves.palette, moves.run
-    longest = min(run.context.room.longest_prompt(), _FILLED_BLOCKS_MAX * palette.block_size)
-    length = max(longest + palette.block_size - choose(3 * palette.block_size), 1)
-    first = replace(palette.fresh_prompt(choose, length), priority=0)
-    yield from moves.arrive(choose, first)
-    for rank in range(1, 1 + pick(choose, _LATECOMERS)):
-        prompt = palette.fresh_prompt(choose, palette.length(choose, blocks=2))
-        priority = rank if run.context.rules.priorities else 0
-        yield from moves.arrive(choose, replace(prompt, priority=priority))
-    yield from moves.leave(choose, staying=0)
-    if not moves.is_stuck:
-        yield from moves.serve(choose, first)
+    palette, size = moves.palette, moves.palette.block_size
+    longest = min(moves.run.context.room.longest_prompt(), _FILLED_BLOCKS_MAX * size)
+    has_ranks = moves.run.context.rules.priorities
+
+    def ranked(length: int, rank: int) -> PromptData:
+        return replace(palette.fresh_prompt(choose, length), priority=rank if has_ranks else 0)
+
+    for _ in range(_CONTESTS):
+        long_one = ranked(max(longest + size - choose(3 * size), 1), rank=0)
+        yield from moves.arrive_together(choose, [ranked(1, rank=0), long_one])
+        ranks = range(1, 1 + pick(choose, _LATECOMERS))
+        yield from moves.compete(choose, [ranked(1 + choose(size), rank) for rank in ranks])
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
 
 
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
@@ -231,5 +237,5 @@ def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> Prompt
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (_mixed,),
     "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
-    "scheduler": (_mixed, _mixed, _mixed, _mixed, _mixed, _waves, _siblings, _siblings, _latecomers),
+    "scheduler": (*5 * [_mixed], _waves, *2 * [_siblings], *2 * [_latecomers]),
 }
