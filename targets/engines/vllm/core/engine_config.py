@@ -29,7 +29,10 @@ def engine_config(config: Config, options: Mapping[str, Any], blocks: int) -> An
         )
     if options["stats"]:
         more["observability_config"] = configs.ObservabilityConfig(
-            kv_cache_metrics=True, kv_cache_metrics_sample=1, enable_logging_iteration_details=True
+            kv_cache_metrics=True,
+            kv_cache_metrics_sample=1,
+            enable_logging_iteration_details=True,
+            per_request_spec_decode_metrics="detailed" if options["drafts"] else "none",
         )
     return configs.VllmConfig(
         model_config=model,
@@ -43,17 +46,20 @@ def engine_config(config: Config, options: Mapping[str, Any], blocks: int) -> An
 
 def _cache(config: Config, options: Mapping[str, Any], blocks: int) -> Any:
     size = smallest_block(config, options)
-    mamba = {}
+    mamba: dict[str, Any] = {}
     if any(group.kind == "state" for group in config.groups):
         mamba["mamba_block_size"] = size
         mamba["enable_mamba_shared_prefix_checkpoint"] = options["shared_checkpoints"]
+        if hasattr(configs.CacheConfig, "mamba_cache_mode"):  # Up to 0.34, a Mamba model sets it.
+            mamba["mamba_cache_mode"] = "align"
+    intervals = {"default": 0, "all": None, "sparse": 2 * config.block_size}
     return configs.CacheConfig(
         block_size=size,
         num_gpu_blocks_override=blocks + 1,  # Block 0 is the null block.
         enable_prefix_caching=True,
         enable_extensible_kv_cache=False,
         prefix_match_unit=options["hash_size"] or None,
-        prefix_cache_retention_interval=None if options["retention"] == "all" else 0,
+        prefix_cache_retention_interval=intervals[options["retention"]],
         **mamba,
     )
 
@@ -73,7 +79,9 @@ def _scheduling(options: Mapping[str, Any]) -> Any:
         max_num_seqs=options["running_max"],
         max_num_batched_tokens=options["token_budget"],
         long_prefill_token_threshold=options["long_prefill"],
+        long_prefill_token_threshold_adaptive=options["adaptive_prefill"],
         scheduler_reserve_full_isl=options["reserve_whole_prompt"],
+        watermark=options["watermark"] / 100,
         enable_chunked_prefill=True,
         policy=options["policy"],
         async_scheduling=options["async"],
@@ -86,7 +94,8 @@ def _scheduling(options: Mapping[str, Any]) -> Any:
 
 
 def _transfer(config: Config, options: Mapping[str, Any]) -> Any:
-    connectors = [each for each in (_outside_store(options), _offloading(config, options)) if each]
+    both = _outside_store(config, options), _offloading(config, options)
+    connectors = [each for each in both if each]
     if not connectors:
         return None
     policy = "recompute" if options["connector"] == "none" else options["connector"]
@@ -100,15 +109,21 @@ def _transfer(config: Config, options: Mapping[str, Any]) -> Any:
     )
 
 
-def _outside_store(options: Mapping[str, Any]) -> dict[str, Any] | None:
+def _outside_store(config: Config, options: Mapping[str, Any]) -> dict[str, Any] | None:
     loads, sends = options["connector"] != "none", options["sends"]
     if not loads and not sends:
         return None
+    is_like_nixl = options["load_length"] == "any"
+    has_windows = any(group.kind == "window" for group in config.groups)
     return {
         "kv_connector": "OutsideStore",
         "kv_connector_module_path": f"{__package__}.outside_store",
         "kv_role": "kv_both" if loads and sends else "kv_consumer" if loads else "kv_producer",
-        "kv_connector_extra_config": {"whole_blocks": options["load_length"] == "blocks"},
+        "kv_connector_extra_config": {
+            "whole_blocks": not is_like_nixl,
+            # A load fills the same positions in every group, which would not do for a window.
+            "divergent_hits": loads and is_like_nixl and not has_windows,
+        },
     }
 
 

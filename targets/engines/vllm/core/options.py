@@ -20,19 +20,25 @@ _OPTIONS = {
     "token_budget": _Option((64, 4, 6, 9, 2048), "max_num_batched_tokens"),
     "running_max": _Option((4, 4, 512), "max_num_seqs"),
     "long_prefill": _Option((0, 0, 2, 5), "long_prefill_token_threshold"),
+    "adaptive_prefill": _Option(_RARELY_TRUE, "long_prefill_token_threshold_adaptive"),
     "policy": _Option(("fcfs", "priority"), "the scheduling policy"),
     "async": _Option((False, True), "async_scheduling"),
     "async_depth": _Option((2, 2, 3, 4), "async_scheduling_depth"),
     "reserve_whole_prompt": _Option((True, False), "scheduler_reserve_full_isl"),
+    "watermark": _Option((0, 0, 0, 25), "watermark, as a percentage of the pool"),
     "cache_aware": _Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
     "max_loras": _Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
     "encoder_cache": _Option((2048, 3, 8), "tokens of media in the encoder's cache and budget"),
     "stats": _Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
+    "finished_set": _Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
     # Speculative decoding.
     "drafts": _Option((0, 0, 1, 3), "num_speculative_tokens; with Mamba, below the block size"),
     "drafter": _Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
     # The layout.
-    "retention": _Option(("default", "all"), "prefix_cache_retention_interval: 0, or None"),
+    "retention": _Option(
+        ("default", "all", "default", "all", "sparse"),
+        "prefix_cache_retention_interval: 0, None, or two blocks",
+    ),
     "hash_size": _Option(
         (0, 1, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"
     ),
@@ -44,7 +50,9 @@ _OPTIONS = {
     "connector": _Option(
         ("none", "recompute", "fail"), "a connector that loads, by its kv_load_failure_policy"
     ),
-    "load_length": _Option(("blocks", "any"), "whole blocks, or any length up to the whole prompt"),
+    "load_length": _Option(
+        ("blocks", "any"), "whole blocks, or as NIXL: any length up to the whole prompt"
+    ),
     "loads_max": _Option((0, 0, 0, 1), "max_num_inflight_kv_loads, or 0 for no limit"),
     "sends": _Option(_RARELY_TRUE, "a connector that holds a request's blocks until they are sent"),
     # Offloading, in the cases that have a host tier.
@@ -76,6 +84,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     applies = {
         "async_depth": options["async"],
         "drafter": kinds != {"state"},
+        "retention": options["retention"] != "sparse" or kinds != {"full"},
         "hash_size": kinds == {"full", "state"} and divides_blocks and options["hash_size"] < size,
         "fp8_group": kinds == {"full", "window"} and size % 2 == 0,
         "offload": config.host_blocks and (options["offload"] != "simple" or "full" in kinds),

@@ -52,6 +52,11 @@ class OutsideStore(base.KVConnectorBase_V1, base.SupportsHMA):  # type: ignore[m
         self._pool = pool
         self._device = device
 
+    @property
+    def supports_divergent_local_hybrid_hits(self) -> bool:
+        """If so, attention may hit further than the states do, since a load brings its state."""
+        return bool(self._kv_transfer_config.kv_connector_extra_config["divergent_hits"])
+
     @classmethod
     def supports_lookahead_block_hashes(cls, *_: object) -> bool:
         """It goes by positions, and never by hashes."""

@@ -35,7 +35,7 @@ def for_config(config: Config) -> dict[str, Any]:
         or options["hash_size"]  # A copy of the last block, beside the original.
         or options["fp8_group"] != "none"
     )
-    keeps_some_waiting = options["max_loras"] or options["loads_max"]
+    keeps_some_waiting = options["max_loras"] or options["loads_max"] or options["watermark"]
     if holds_more_blocks or keeps_some_waiting:
         rules["preallocates"] = None
     if options["fp8_group"] != "none":  # The other groups take twice as many blocks.

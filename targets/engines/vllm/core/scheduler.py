@@ -48,7 +48,9 @@ class VllmScheduler:
         self.scheduler = self.engine.scheduler
         # A model with an encoder would set these two, from the largest item that it takes.
         self.scheduler.max_num_encoder_input_tokens = options["encoder_cache"]
-        self.scheduler.encoder_cache_manager = EncoderCacheManager(options["encoder_cache"])
+        self.scheduler.encoder_cache_manager = EncoderCacheManager.create_manager(
+            cache_size=options["encoder_cache"], vllm_config=self.engine.vllm_config
+        )
         parts = parts_of(self.scheduler.connector)
         self._store = next((part for part in parts if isinstance(part, OutsideStore)), None)
         self._tap = EventTap(self.scheduler, config.block_size)
@@ -161,4 +163,6 @@ def _started(config: Config, options: Mapping[str, Any], blocks: int) -> Any:
     with swapped(_WHILE_STARTING):
         vllm_config = engine_config(config, options, blocks)
         executor = partial(SimulatedExecutor, SimulatedWorker(config, options, vllm_config))
-        return core.EngineCore(vllm_config, executor, options["stats"])
+        return core.EngineCore(
+            vllm_config, executor, options["stats"], include_finished_set=options["finished_set"]
+        )
