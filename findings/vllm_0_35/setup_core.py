@@ -27,7 +27,7 @@ WINDOW = 16
 class NoModel(UniProcExecutor):
     """Keeps each plan, and samples token 1. A connector's copies end one step after their plan."""
 
-    layers = {}
+    layers = None  # `start` sets them.
 
     def _init_executor(self):
         self.plans = []

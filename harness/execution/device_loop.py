@@ -47,6 +47,7 @@ class DeviceLoop(EngineLoop):
         self._steps: dict[Task, _Step] = {}  # Until each ends.
         self._results: dict[Task, list[Result]] = {}  # Until each is fetched.
         self._readers: dict[Task, list[Reader]] = {}  # Of all else that has them, until it ends.
+        self._in_flight: dict[Task, None] = {}  # As of the last record that was acted on.
         self._load_tasks: dict[str, Task] = {}
         self._open_turn: ops.Schedule | None = None  # It waits for the aborts that overtake it.
         self._late_aborts: list[str] = []
@@ -176,7 +177,9 @@ class DeviceLoop(EngineLoop):
                 match record:
                     case Record("launched", task):
                         self._launched(task)
+                        self._in_flight[task] = None
                     case Record("ended", task):
+                        del self._in_flight[task]
                         self._ended(task)
                     case Record("fetched", task):
                         self._fetched(self._results.pop(task), is_turn=is_turn)
@@ -187,7 +190,7 @@ class DeviceLoop(EngineLoop):
                         self._log.add(Said("the device loses its memory"))
                         self._device_worker.discard()
         finally:
-            if effects := [task.effect for task in self._device.in_flight if task.effect]:
+            if effects := [task.effect for task in self._in_flight if task.effect]:
                 self._log.add(InFlight(effects))
 
     # What was launched, and what has ended.

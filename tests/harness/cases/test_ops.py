@@ -6,13 +6,13 @@ from kvproof.harness.cases import ops
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.executor import RUNS
 from kvproof.harness.search.swarm import MOVES
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.reference.contracts import CAPABILITIES, LOOP_CAPABILITIES
 
 
 def test_every_op_can_be_stored_and_run():
     assert set(ops.BaseOp.__subclasses__()) == set(ops.KINDS)
     assert {kind for run in RUNS.values() for kind in run.actions} == set(ops.KINDS)
-    assert {kind.capability for kind in ops.KINDS} <= {None, *CAPABILITIES}
+    assert {kind.capability for kind in ops.KINDS} <= {None, *CAPABILITIES, *LOOP_CAPABILITIES}
 
 
 @pytest.mark.parametrize("contract", RUNS)

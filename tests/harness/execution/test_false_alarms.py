@@ -173,3 +173,18 @@ def test_a_scheduler_may_refuse_for_slots_that_it_would_preallocate(search):
             return super().fits(length + 16)
 
     assert search(Target(scheduler=LooksAhead), ops=3000).verdict == "pass"
+
+
+def test_a_rule_may_depend_on_the_config():
+    def breach_with(block_size):
+        plain = load_target("plain")
+        rules = replace(
+            plain.rules,
+            token_budget=1,
+            for_config=lambda config: {"token_budget": None} if config.block_size == 2 else {},
+        )
+        case = Case("scheduler", Config(block_size, 8), (Submit("A", PromptData((1, 1))),))
+        return Executor(replace(plain, rules=rules)).run(case).breach
+
+    assert breach_with(block_size=2) is None
+    assert breach_with(block_size=1).property == "bounded"

@@ -63,6 +63,29 @@ def test_an_entry_with_options_applies_only_to_cases_that_have_them(write):
     assert reason(path, policy="fcfs") is reason(path) is None
 
 
+def test_an_option_may_list_its_values(write):
+    path = write("known.toml", FORMAT_2 + "options = { drafts = [1, 3] }")
+    assert [bool(reason(path, drafts=count)) for count in (0, 1, 3)] == [False, True, True]
+    with pytest.raises(UsageError, match=r"known\[0\]\.options"):
+        read_baseline(write("empty.toml", FORMAT_2 + "options = { drafts = [] }"))
+
+
+def test_a_star_stands_for_any_signature_of_the_property(write):
+    path = write("known.toml", FORMAT_2.replace("differs in lora", "*"))
+    assert reason(path, signature="never written")
+    assert reason(path, property="sole-writer") is None
+
+
+def test_an_entry_with_needs_applies_only_to_cases_that_have_them(write):
+    baseline = read_baseline(write("known.toml", FORMAT_2 + 'needs = ["a host tier"]'))
+    breach = Breach("right-kv", "", "differs in lora")
+    cases = [Case("cache", Config(1, 1, host_blocks=blocks), ()) for blocks in (0, 1)]
+    assert [bool(baseline.known("planted:x", Outcome(each, breach))) for each in cases] == [
+        False,
+        True,
+    ]
+
+
 def matches(path, cause, versions=()):
     breach = Breach("right-kv", "", "differs in lora", cause=cause)
     baseline = read_baseline(path).for_versions(dict(versions))
@@ -81,6 +104,11 @@ def test_an_entry_names_a_whole_cause_or_what_precedes_its_needs(write):
     causes = ["a copy; needs a fork", "a copy; needs a fork, drafts", "a hit; needs a fork"]
     assert [matches(whole, cause) for cause in causes] == [True, False, False]
     assert [matches(clue, cause) for cause in causes] == [True, True, False]
+
+
+def test_an_entry_may_list_causes(write):
+    path = write("known.toml", FORMAT_2 + 'cause = ["a copy", "a hit"]')
+    assert [matches(path, cause) for cause in ("a copy", "a hit", "a fork")] == [True, True, False]
 
 
 def test_an_entry_applies_only_to_the_releases_that_it_names(write):

@@ -1,6 +1,6 @@
 import pytest
 
-from kvproof import STOP_TOKEN
+from kvproof import STOP_TOKEN, Config
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.requests import Script
 
@@ -89,3 +89,18 @@ def test_a_new_token_starts_the_count_again_and_an_old_one_does_not(history):
     turns = [turn] * STALLED_STEPS_ALLOWED
     assert h.verdict(SUBMITTED, facts.Draining(), *turns, sampled, turn, *turns) is None
     assert h.verdict(sampled, turn) == "progress: the same work is done again and again"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "each_step", "cause"),
+    [
+        (40, [], ""),
+        (4, [], "the pool has little room to spare"),
+        (40, [facts.Copied("a load", [])], "copies go on all the while"),
+    ],
+)
+def test_a_standstill_says_what_went_with_it(history, blocks, each_step, cause):
+    h = history("scheduler", Config(2, blocks))
+    steps = [*each_step, facts.DrainStep(is_idle=True)] * (STALLED_STEPS_ALLOWED + 1)
+    assert h.verdict(SUBMITTED, facts.Draining(), *steps) == "progress: nothing is scheduled"
+    assert h.violation.cause == cause

@@ -1,0 +1,62 @@
+"""An engine that turns a loop of its own is judged by what it does with the simulated device."""
+
+import html
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+ADAPTER = Path(__file__).parents[2] / "adapters" / "own_loop.py"
+LOOPS = runpy.run_path(ADAPTER)
+
+
+def test_a_correct_loop_passes_with_every_op(search):
+    result = search(LOOPS["correct"], ops=15_000)
+    assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+    assert all(result.reached[name] for name in ("pauses", "sleeps", "host_hit_blocks", "aborts"))
+
+
+@pytest.mark.parametrize(
+    ("loop", "property", "signature"),
+    [
+        ("SharesDraftKv", "right-kv", "draft KV differs in the next token"),
+        ("DraftsPastItsBlocks", "right-kv", "no slot for the draft model"),
+        ("SwallowsATokenOfABatch", "matches-spec", "a sampled token is not delivered"),
+        ("RepeatsItsTokens", "matches-spec", "a token is delivered that was not sampled"),
+        ("NeverRests", "progress", "an idle engine never goes quiet"),
+        ("SleepsOnItsCache", "right-kv", "never written"),
+    ],
+)
+def test_a_broken_loop_is_found(search, loop, property, signature):
+    target = LOOPS["target_of"](
+        LOOPS[loop], layouts=(("full",),), lower_tiers=(), evicts_early=True
+    )
+    (finding,) = search(target, ops=20_000, fail_fast=True).findings
+    assert finding.breach.kind() == (property, signature)
+
+
+def test_a_race_is_told_with_its_batches_and_what_was_in_flight(cli, tmp_path):
+    racing = f"{ADAPTER}:racing"
+    checked = cli("check", racing, "--seed", 1, "--ops", 20_000, "--fail-fast", "--json")
+    (finding,) = checked.value["findings"]
+    lines = [line for step in finding["details"] for line in step]
+    assert len(finding["details"]) == len(finding["steps"])
+    assert any(line.startswith("step 1: ") and ", in blocks [" in line for line in lines)
+    assert any(line.startswith("in flight: a load from host blocks [") for line in lines)
+
+    in_the_terminal = cli("replay", finding["case"], "--target", racing).stdout
+    cli("report", finding["case"], "--target", racing, "--out", "page.html")
+    page = html.unescape((tmp_path / "page.html").read_text())
+    assert [line for line in lines if line not in in_the_terminal or line not in page] == []
+    assert cli("replay", finding["case"], "--target", f"{ADAPTER}:correct").returncode == 0
+
+
+def test_only_a_case_that_needs_it_is_saved_in_format_2(search, replay_on):
+    def found(loop):
+        target = LOOPS["target_of"](LOOPS[loop], evicts_early=True)
+        return search(target, ops=20_000, fail_fast=True).findings[0].path
+
+    with_a_sleep, without = found("SleepsOnItsCache"), found("NeverRests")
+    assert [json.loads(path.read_text())["format"] for path in (with_a_sleep, without)] == [2, 1]
+    assert replay_on("plain", with_a_sleep).verdict == "inconclusive"

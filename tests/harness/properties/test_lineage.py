@@ -1,0 +1,51 @@
+"""A wrong value is traced to the two things that came in the wrong order."""
+
+import pytest
+
+from kvproof import NO_SLOT, Copy
+from kvproof.harness.properties.facts import Copied
+from kvproof.harness.properties.lineage import STEP, Lineage, Write
+
+RIGHT, WRONG = 10, 20
+ZERO_1 = Copied("zeroing", [Copy(NO_SLOT, 1, 1)])
+STORE_1 = Copied("a store", [Copy(1, 0, 1, target_tier="host")])
+LOAD_2 = Copied("a load", [Copy(0, 2, 1, source_tier="host")])
+
+
+def written(slot, value):
+    return Write(STEP, "A", 0, [slot], [value])
+
+
+def moved(source, target):
+    return Copied("a move", [Copy(source, target, 1)])
+
+
+@pytest.mark.parametrize(
+    ("log", "slot", "words"),
+    [
+        ([written(1, RIGHT), written(1, WRONG)], 1, None),
+        ([written(1, WRONG), moved(1, 2)], 2, None),
+        ([written(1, RIGHT), ZERO_1, STORE_1, LOAD_2], 2, "zeroing overwrote it before a store"),
+        ([written(1, RIGHT), STORE_1, moved(2, 3), LOAD_2], 3, "a move read it before a load"),
+        # The load comes too late, and what it brings was lost earlier.
+        (
+            [written(1, RIGHT), ZERO_1, STORE_1, moved(2, 3), LOAD_2],
+            3,
+            "zeroing overwrote it before a store",
+        ),
+        # Slot 5 once held the value too, but was reused long before it was read.
+        (
+            [
+                *(written(5, RIGHT), written(5, WRONG), written(1, RIGHT), written(6, WRONG)),
+                *(moved(5, 1), STORE_1, LOAD_2),
+            ],
+            2,
+            "a move overwrote it before a store",
+        ),
+    ],
+)
+def test_the_mishap_is_named(log, slot, words):
+    lineage = Lineage(is_one_pool=True)
+    lineage.log += log
+    mishap = lineage.mishap(0, slot, RIGHT)
+    assert mishap is None if words is None else mishap.startswith(words)
