@@ -27,6 +27,7 @@ Pass = Callable[[Case], Iterator[Case]]
 
 _FIELDS_THAT_NAME_REQUESTS = ("request", "child")
 _OPS_IN_A_LONG_CASE = 16
+_OPTIONS_OF_A_RICH_CONFIG = 8
 _SIZES_COUNTED_MAX = 8
 _BLOCKS_OF_A_FILLER_MAX = 4
 
@@ -54,6 +55,17 @@ def without_requests(case: Case) -> Iterator[Case]:
             gone = set(names[start : start + length])
             pairs = zip(case.ops, owners, strict=True)
             yield _with_ops(case, (op for op, owner in pairs if owner not in gone))
+
+
+def without_options(case: Case) -> Iterator[Case]:
+    """Yield a case of many options without half of them, then without each quarter, and so on."""
+    options = list(case.config.options.items())
+    if len(options) < _OPTIONS_OF_A_RICH_CONFIG:
+        return
+    for length in halvings(len(options)):
+        for start in range(0, len(options), length):
+            kept = dict(options[:start] + options[start + length :])
+            yield replace(case, config=replace(case.config, options=kept))
 
 
 def without_one_op(case: Case) -> Iterator[Case]:
@@ -143,6 +155,7 @@ def with_one_smaller_op(case: Case) -> Iterator[Case]:
 
 DELETIONS: tuple[Pass, ...] = (without_kinds, without_runs, without_requests, without_one_op)
 PASSES: tuple[Pass, ...] = (
+    without_options,
     without_kinds,
     without_runs,
     without_requests,

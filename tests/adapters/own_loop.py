@@ -108,6 +108,11 @@ class NeverRests(Loop):
         return self.has_served or super().is_busy()
 
 
+class SwallowsTheLastToken(Loop):
+    def step(self):
+        return [output for output in super().step() if not output.is_last]
+
+
 class SleepsOnItsCache(Loop):
     def forget(self):
         while self.running:

@@ -23,6 +23,7 @@ def test_a_correct_loop_passes_with_every_op(search):
         ("SharesDraftKv", "right-kv", "draft KV differs in the next token"),
         ("DraftsPastItsBlocks", "right-kv", "no slot for the draft model"),
         ("SwallowsATokenOfABatch", "matches-spec", "a sampled token is not delivered"),
+        ("SwallowsTheLastToken", "matches-spec", "a sampled token is not delivered"),
         ("RepeatsItsTokens", "matches-spec", "a token is delivered that was not sampled"),
         ("NeverRests", "progress", "an idle engine never goes quiet"),
         ("SleepsOnItsCache", "right-kv", "never written"),

@@ -1,5 +1,6 @@
 """The judge's tables are whole, and what a run leaves unchecked follows from them."""
 
+import runpy
 from collections import defaultdict
 from itertools import islice
 from pathlib import Path
@@ -45,7 +46,7 @@ def test_every_fact_that_a_run_tells_is_heard(source):
 
 
 @pytest.mark.long
-def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch):
+def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch, root):
     """Otherwise a check would never run, and `skipped` would not say so."""
     told, hear = defaultdict(set), Judge.hear
 
@@ -53,8 +54,16 @@ def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch):
         told[contract].add(type(fact))
         hear(judge, fact)
 
-    for name, contract in [("builtin", "tree"), ("builtin", "cache"), ("plain", "scheduler")]:
-        executor = Executor(load_target(name))
+    loops = runpy.run_path(root / "tests" / "adapters" / "own_loop.py")
+    for target, contract in [
+        (load_target("builtin"), "tree"),
+        (load_target("builtin"), "cache"),
+        (load_target("plain"), "scheduler"),
+        (loops["target_of"](loops["SharesDraftKv"]), "scheduler"),
+        (loops["target_of"](loops["NeverRests"]), "scheduler"),
+        (loops["target_of"](loops["SwallowsTheLastToken"]), "scheduler"),
+    ]:
+        executor = Executor(target)
         profile = self_check(executor)
         profile = Profile((contract,), profile.rules, profile.capabilities)
         with monkeypatch.context() as patches:

@@ -28,7 +28,7 @@ _OPTIONS = {
     "watermark": _Option((0, 0, 0, 25), "watermark, as a percentage of the pool"),
     "cache_aware": _Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
     "max_loras": _Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
-    "encoder_cache": _Option((2048, 3, 8), "tokens of media in the encoder's cache and budget"),
+    "largest_item": _Option((2048, 3, 8), "tokens of media, which size the encoder's cache"),
     "stats": _Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
     "finished_set": _Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
     # Speculative decoding.

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from vllm.platforms import current_platform
-from vllm.v1.core.encoder_cache_manager import EncoderCacheManager
+from vllm.v1.core import encoder_cache_manager as encoder
 from vllm.v1.engine import core
 
 from kvproof.reference.device import Device, Output
@@ -46,15 +46,22 @@ class VllmScheduler:
             self.engine = _started(config, options, _ROOM_FOR_ONE_TOKEN)
             self._length_max = 0
         self.scheduler = self.engine.scheduler
-        # A model with an encoder would set these two, from the largest item that it takes.
-        self.scheduler.max_num_encoder_input_tokens = options["encoder_cache"]
-        self.scheduler.encoder_cache_manager = EncoderCacheManager.create_manager(
-            cache_size=options["encoder_cache"], vllm_config=self.engine.vllm_config
-        )
+        self._add_encoder(options["largest_item"])
         parts = parts_of(self.scheduler.connector)
         self._store = next((part for part in parts if isinstance(part, OutsideStore)), None)
         self._tap = EventTap(self.scheduler, config.block_size)
         self._arrivals = 0
+
+    def _add_encoder(self, largest_item: int) -> None:
+        """Do what the scheduler does for a model that takes media."""
+        settings = self.engine.vllm_config
+        budget, size = encoder.compute_mm_encoder_budget(
+            settings.scheduler_config, {"image": largest_item}
+        )
+        self.scheduler.max_num_encoder_input_tokens = budget
+        self.scheduler.encoder_cache_manager = encoder.EncoderCacheManager.create_manager(
+            cache_size=size, vllm_config=settings
+        )
 
     def use_device(self, device: Device) -> None:
         worker = self.engine.model_executor.driver_worker
@@ -72,7 +79,7 @@ class VllmScheduler:
         """Refuse what vLLM's front end refuses."""
         longest_item = max((item.length for item in prompt.media), default=0)
         is_too_long = len(prompt.tokens) + max_tokens > self._length_max
-        if is_too_long or longest_item > self._options["encoder_cache"]:
+        if is_too_long or longest_item > self._options["largest_item"]:
             if self._store:
                 self._store.offers.pop(request, None)
             return False
