@@ -14,12 +14,12 @@ def baseline(root):
 
 @pytest.fixture
 def found_when_patched(search, replay_on, baseline):
-    """Return the finding that a default search makes. Its case must need the patch to fail."""
+    """Return the finding that a search makes. Its case must need the patch to fail."""
 
-    def run(target, patch):
+    def run(target, patch, **budget):
         with pytest.MonkeyPatch.context() as patches:
             patch(patches)
-            (finding,) = search(target, baseline=baseline, fail_fast=True).findings
+            (finding,) = search(target, baseline=baseline, fail_fast=True, **budget).findings
             assert replay_on(target, finding.path).verdict == "fail"
         assert replay_on(target, finding.path).verdict == "pass"
         return finding.breach

@@ -12,11 +12,6 @@ CASES = sorted([*FINDINGS.glob("vllm_0_24/*.json"), *FINDINGS.glob("vllm_0_30/*.
 each_case = pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 
 
-@pytest.fixture
-def baseline():
-    return Path(__file__).with_name("baseline.toml")
-
-
 def test_a_search_finds_just_the_known_bugs(search, baseline):
     result = search("vllm", baseline=baseline, ops=40_000)
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])

@@ -52,3 +52,24 @@ def test_a_renamed_field_that_the_adapter_only_sets_is_named(monkeypatch):
     monkeypatch.setattr(Request, "__init__", without_the_field)
     with pytest.raises(UsageError, match="no attribute 'shared_prefix_boundary'"):
         load_target("vllm")
+
+
+def test_the_engine_core_is_checked_with_a_notice(search):
+    result = search("vllm-scheduler", ops=100)
+    assert result.ops >= 100
+    assert "is untested, so kvproof used its adapter for 0.35.0" in "".join(result.notices)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vllm.v1.engine.core.EngineCore.post_step",
+        "vllm.v1.worker.gpu.model_runner.copy_kv_cache_blocks_inplace",
+        "vllm.distributed.kv_transfer.kv_connector.v1.offloading.worker.resolve_device_pointers",
+    ],
+)
+def test_a_missing_name_of_the_engine_core_is_named(monkeypatch, name):
+    load_target("vllm-scheduler")
+    monkeypatch.delattr(name)
+    with pytest.raises(UsageError, match=f"no attribute '{name.rpartition('.')[2]}'"):
+        load_target("vllm-scheduler")

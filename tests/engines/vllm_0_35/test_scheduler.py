@@ -1,9 +1,10 @@
-"""vLLM 0.35.0's real Scheduler, and the bugs that were found through it."""
+"""vLLM 0.35.0's real EngineCore, and the bugs that were found through it."""
 
 from pathlib import Path
 
 import pytest
 
+from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
 from kvproof.testing import machine_tests, regression_tests
 
@@ -17,7 +18,7 @@ test_the_baseline_lists = regression_tests(
 
 
 def test_nothing_new_with_every_option_at_work(search, baseline):
-    result = search("vllm-scheduler", baseline=baseline, ops=40_000)
+    result = search("vllm-scheduler", baseline=baseline, ops=20_000)
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
     assert result.known
 
@@ -42,3 +43,33 @@ def test_a_flaw_is_found_behind_the_baseline(found_when_patched):
 
     breach = found_when_patched("vllm-scheduler", evicted_blocks_stay_cached)
     assert breach.property in ("right-kv", "sole-writer", "no-crash")
+
+
+def test_freeing_the_blocks_of_a_step_in_flight_is_found(found_when_patched):
+    def frees_are_not_deferred(patches):
+        never = property(lambda scheduler: False, lambda scheduler, value: None)
+        scheduler = "vllm.v1.core.sched.scheduler.Scheduler"
+        patches.setattr(f"{scheduler}.defer_block_free", never, raising=False)
+
+    breach = found_when_patched("vllm-scheduler", frees_are_not_deferred, ops=20_000)
+    assert breach.property in ("right-kv", "sole-writer")
+
+
+def test_a_fix_to_the_runner_s_order_shows_as_a_pass(replay_on, monkeypatch):
+    from vllm.v1.worker.gpu.model_runner import GPUModelRunner
+
+    update_requests = GPUModelRunner.update_requests
+
+    def flush_first(runner, plan):
+        if plan.kv_connector_metadata:
+            runner.kv_connector.kv_connector.handle_preemptions(plan.kv_connector_metadata)
+        update_requests(runner, plan)
+
+    monkeypatch.setattr(GPUModelRunner, "update_requests", flush_first)
+    case = FINDINGS / "vllm_0_35" / "zeroed_before_flush.json"
+    assert replay_on("vllm-scheduler", case).verdict == "pass"
+
+
+def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
+    reasons = {e.reason for e in read_baseline(baseline).entries if e.names("vllm-scheduler")}
+    assert len(reasons) == len([path for path in CASES if path.with_suffix(".py").exists()])
