@@ -41,7 +41,7 @@ class Output(NamedTuple):
 
 
 class Device(Protocol):
-    """A stream runs in order. Nothing orders two streams but `after`, and the host's waits.
+    """A stream runs in order. Nothing orders two streams but `after`, `hold` and the host's waits.
 
     Each `what` is a few words for findings, such as "a store".
     """
@@ -71,6 +71,9 @@ class Device(Protocol):
 
     def record(self, stream: str = COMPUTE) -> Ticket:
         """Return a ticket for all that has been launched on a stream so far."""
+
+    def hold(self, stream: str, until: Sequence[Ticket]) -> None:
+        """Make what is launched on a stream from now on wait for these. The host does not wait."""
 
     def synchronize(self) -> None:
         """Wait for every stream."""

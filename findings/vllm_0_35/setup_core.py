@@ -100,7 +100,7 @@ def offloading(name, cpu_blocks, **more):
     return config.KVTransferConfig(name, kv_role="kv_both", kv_connector_extra_config=extra)
 
 
-def start(kinds, blocks, length, cache=None, scheduling=None, **more):
+def start(kinds, blocks, length, cache=None, scheduling=None, eagle_drafts=0, **more):
     """Start an engine with `blocks` usable blocks, which vLLM must accept for `length` tokens."""
     cache = {"block_size": 16, "enable_extensible_kv_cache": False, **(cache or {})}
     scheduling = {"async_scheduling": False, "max_num_seqs": 8, **(scheduling or {})}
@@ -111,6 +111,14 @@ def start(kinds, blocks, length, cache=None, scheduling=None, **more):
         llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
         Path(folder, "config.json").write_text(json.dumps(llama))
         model = config.ModelConfig(folder, skip_tokenizer_init=True, max_model_len=length)
+        if eagle_drafts:
+            more["speculative_config"] = config.SpeculativeConfig(
+                method="eagle",
+                model=folder,
+                num_speculative_tokens=eagle_drafts,
+                target_model_config=model,
+                target_parallel_config=config.ParallelConfig(),
+            )
     # With no GPU, vLLM would merge the groups into one.
     with mock.patch.object(type(current_platform), "support_hybrid_kv_cache", return_value=True):
         settings = config.VllmConfig(

@@ -18,12 +18,12 @@ _Cells = set[tuple[Tier, int]]
 
 
 class Task:
-    """One thing that was launched. It is the engine's ticket for it too."""
+    """One thing that was launched, and the engine's ticket for it. An event has no effect."""
 
     def __init__(self, device: "SimulatedDevice", effect: Effect | None, after: list["Task"]):
         self.effect = effect
         self.after = after  # What must end first.
-        self.has_ended = effect is None
+        self.has_ended = False
         self.has_failed = False
         self.tokens: Mapping[str, list[int]] = {}
         self.polls = 0  # In the current call.
@@ -31,6 +31,8 @@ class Task:
 
     def is_done(self) -> bool:
         """Time passes for an engine that keeps asking within one call, or it would never return."""
+        if self.effect is None:
+            return all(each.is_done() for each in self.after)
         self.polls += 1
         if self.polls > _POLLS_BEFORE_TIME_PASSES:
             self.wait()
@@ -130,6 +132,10 @@ class SimulatedDevice:
     def record(self, stream: str = COMPUTE) -> Task:
         return self._last_on.get(stream) or Task(self, None, [])
 
+    def hold(self, stream: str, until: Sequence[Ticket]) -> None:
+        earlier = [*until, self.record(stream)]
+        self._last_on[stream] = Task(self, None, [t for t in earlier if isinstance(t, Task)])
+
     def synchronize(self) -> None:
         for task in list(self._last_on.values()):
             self.end(task)
@@ -152,8 +158,8 @@ class SimulatedDevice:
                 stack += unended
                 continue
             stack.pop()
-            if not top.has_ended:
-                top.has_ended, top.after = True, []
+            top.has_ended, top.after = True, []
+            if top in self.in_flight:
                 del self.in_flight[top]
                 self._records.append(Record("ended", top))
 

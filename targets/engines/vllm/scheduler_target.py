@@ -1,6 +1,8 @@
 """vLLM's own EngineCore, with its scheduler, runner and connectors, on a simulated device."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 from kvproof.reference.target import Rules, Target, UsageError
 from kvproof.targets.engines.vllm.core import rules
@@ -70,8 +72,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         preallocates=rules.lookahead,
         for_config=rules.for_config,
     )
+    # It is no `Scheduler` to a type checker, since it turns a loop of its own.
+    factory: Any = partial(VllmScheduler, may_refuse_options=not installed.is_tested)
     return Target(
-        scheduler=VllmScheduler,  # type: ignore[arg-type]  # It turns a loop of its own.
+        scheduler=factory,
         rules=declared,
         versions={"vLLM": installed.version},
         notices=installed.notices,

@@ -66,6 +66,7 @@ def test_the_engine_core_is_checked_with_a_notice(search):
         "vllm.v1.engine.core.EngineCore.post_step",
         "vllm.v1.worker.gpu.model_runner.copy_kv_cache_blocks_inplace",
         "vllm.distributed.kv_transfer.kv_connector.v1.offloading.worker.resolve_device_pointers",
+        "kvproof.targets.engines.vllm.core.copy_engines.NativeCopyEngine.wait",
     ],
 )
 def test_a_missing_name_of_the_engine_core_is_named(monkeypatch, name):

@@ -37,6 +37,15 @@ def test_an_event_orders_two_streams_as_they_stood_when_it_was_recorded(device):
     assert ended(device) == [before, reader]
 
 
+def test_a_stream_that_is_held_waits_and_the_host_does_not(device):
+    store = copy(device, 0, 1, "a")
+    device.hold("b", until=[store])
+    assert (ended(device), device.record("b").is_done()) == ([], False)
+    overwrite = copy(device, 2, 0, "b")
+    overwrite.wait()
+    assert ended(device) == [store, overwrite]
+
+
 @pytest.mark.parametrize("slots", [(1, 2), (2, 1), (2, 0)], ids=["read", "write", "overwrite"])
 def test_of_two_that_race_for_a_slot_the_later_ends_first(device, slots):
     earlier, later = copy(device, 0, 1, "a"), copy(device, *slots, "b")

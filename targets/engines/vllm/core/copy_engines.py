@@ -49,6 +49,10 @@ class NativeCopyEngine:
         for job_id in sorted(self._jobs.keys() & job_ids):
             self._jobs[job_id].wait()
 
+    def make_compute_wait(self, job_ids: Collection[int]) -> None:
+        """After 0.35, the compute stream waits for a flush, and the host does not."""
+        self._device.hold(COMPUTE, [self._jobs[job] for job in sorted(self._jobs.keys() & job_ids)])
+
     def get_finished(self) -> list[Any]:
         """Return the jobs that have ended since the last call."""
         ended = [job_id for job_id, ticket in self._jobs.items() if ticket.is_done()]

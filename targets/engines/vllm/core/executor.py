@@ -1,5 +1,6 @@
 """vLLM's in-process executor, over a worker that has the simulated device for a GPU."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -70,11 +71,18 @@ class SimulatedWorker:
         connector = self._connector() if self._vllm_config.kv_transfer_config else None
         self._swaps.append((kv_transfer_state, "_KV_CONNECTOR_AGENT", connector))
         with swapped(self._swaps):
-            steps_connector = runner_connector.get_kv_connector(self._vllm_config, {})
+            steps_connector = self._steps_connector()
         self._runner = SimulatedRunner(
             self._vllm_config, self._kv_cache_config, self.pool, device, steps_connector
         )
         self._swaps += self._runner.swaps()
+
+    def _steps_connector(self) -> Any:
+        """Return the runner's wrapper of the connector. It takes more arguments after 0.35."""
+        build = runner_connector.get_kv_connector
+        if "kv_cache_config" in inspect.signature(build).parameters:
+            return build(self._vllm_config, self._kv_cache_config, {}, None)
+        return build(self._vllm_config, {})
 
     def _connector(self) -> Any:
         connector = KVConnectorFactory.create_connector(

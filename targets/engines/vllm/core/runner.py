@@ -51,6 +51,9 @@ class StepOutput(AsyncModelRunnerOutput):  # type: ignore[misc]
         self._output.sampled_token_ids = [tokens[request] for request in self._output.req_ids]
         return self._output
 
+    def wait_for_stream(self, stream: object) -> None:
+        """After 0.35, the runner may ask for the wait that `get_output` always makes."""
+
     def get_kv_connector_output(self) -> Any:
         return self._output.kv_connector_output
 

@@ -1,6 +1,7 @@
 """vLLM's `EngineCore` under the Scheduler contract, turned as its own busy loop turns it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,15 +35,16 @@ _WHILE_STARTING: list[Swap] = [
 class VllmScheduler:
     """A Scheduler with a loop of its own. It also loads, pauses, sleeps and announces events."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, may_refuse_options: bool = False) -> None:
         options = self._options = options_in_effect(config)
         try:
             self.engine = _started(config, options, sum(config.capacities))
             self._length_max: int = self.engine.vllm_config.model_config.max_model_len
         except ValueError as error:
-            if _NO_ROOM not in str(error):
+            if _NO_ROOM not in str(error) and not may_refuse_options:
                 raise
-            # vLLM will not start with so small a pool, so no request is served.
+            # vLLM will not start like this. So a plain engine stands in, and serves no request.
+            options = self._options = options_in_effect(replace(config, options={}))
             self.engine = _started(config, options, _ROOM_FOR_ONE_TOKEN)
             self._length_max = 0
         self.scheduler = self.engine.scheduler

@@ -1,7 +1,9 @@
 """Start some engines while vLLM loads, when a failure is not yet a finding."""
 
 import gc
+import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +22,7 @@ _MODELS = (
     replace(_ROOMY, options={"drafts": 1, "drafter": "mtp"}),
 )
 _FEATURES = (
+    replace(_ROOMY, num_blocks=4, options={"offload": "native"}),  # Its stores must be flushed.
     replace(_ROOMY, groups=_HYBRID, options={"fp8_group": "full", "offload": "simple"}),
     replace(_ROOMY, groups=_MAMBA, options={"hash_size": 1, "drafts": 1, "offload": "native"}),
     replace(_ROOMY, options={"offload": "native", "sync_loads": True, "offload_policy": "arc"}),
@@ -28,6 +31,7 @@ _FEATURES = (
 )
 _PROMPT = Prompt([1] * 11, Scope("lora", "weights", "salt"), media=[Media("image", 0, 2)])
 _TURNS_OF_A_REQUEST = 12
+_COMBINATIONS_PER_LAYOUT = 12
 
 
 class _Instant(Inert):
@@ -59,7 +63,19 @@ def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
     for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
         options = {name: value for name, value in config.options.items() if name in drawn}
         _try_every_call(VllmScheduler(replace(config, options=options)), device)
+    if thoroughly:
+        _try_combinations(drawn, device)
     gc.freeze()  # As vLLM does once it has started, or each collection would walk all of torch.
+
+
+def _try_combinations(drawn: Options, device: Device) -> None:
+    """Some calls are made only when two features meet."""
+    chance = random.Random(0)
+    for groups in _COMBINATIONS_PER_LAYOUT * [_ROOMY.groups, _HYBRID, _MAMBA]:
+        options = {name: chance.choice(values) for name, values in drawn.items()}
+        config = replace(_ROOMY, groups=groups, options=options)
+        with suppress(AssertionError, ValueError):  # Those may be bugs, for the search to judge.
+            _try_every_call(VllmScheduler(config), device)
 
 
 def _try_every_call(scheduler: VllmScheduler, device: Device) -> None:
@@ -71,6 +87,10 @@ def _try_every_call(scheduler: VllmScheduler, device: Device) -> None:
             scheduler.turn(aborts=["nobody"])
         if request == "B":
             scheduler.clear_device(preempt=False)
+    for token, request in enumerate("DE", 2):  # In a small pool, the one takes the other's blocks.
+        scheduler.submit(request, Prompt([token] * 12), max_tokens=1)
+    for _ in range(_TURNS_OF_A_REQUEST):
+        scheduler.turn(aborts=[])
     scheduler.counters()
     scheduler.take_events()
     scheduler.entries()
