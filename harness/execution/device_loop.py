@@ -236,7 +236,10 @@ class DeviceLoop(EngineLoop):
 
     def _ended(self, task: Task) -> None:
         assert task.effect is not None
-        self._log.add(Said("a load fails") if task.has_failed else task.effect)
+        if isinstance(task.effect, Fill) and task.has_failed:
+            self._log.add(Said("fails to load", task.effect.work.request))
+        else:
+            self._log.add(task.effect)
         match task.effect:
             case Compute():
                 self._compute(self._steps.pop(task))

@@ -53,7 +53,7 @@ class Run(ABC):
         self.config = config
         self.context = CaseContext(config, rules)
         self.rules = self.context.rules
-        self.log = StepLog(config)
+        self.log = StepLog(config, is_one_pool=rules.shared_pool)
         self.reached = self.context.reached
         self.history: list[PromptData] = []  # For later prompts to be drawn from.
         self.undeclared: set[str] = set()  # Rules for lack of which an op was skipped.

@@ -31,8 +31,9 @@ Entry = Effect | InFlight | Said
 class StepLog:
     """Entries in the order in which they took effect."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, is_one_pool: bool) -> None:
         self._config = config
+        self._is_one_pool = is_one_pool
         self._entries: list[Entry] = []
         self._op_ends = [0]
         self.add = self._entries.append
@@ -84,18 +85,21 @@ class StepLog:
     def _table(self, slots: Sequence[int]) -> str:
         """A dash stands for a block that the request does not have."""
         size = self._config.block_size
-        places = [
-            ("-", position // size) if slot < 0 else (str(slot // size), 0)
-            for position, slot in enumerate(slots)
-        ]
-        return f"blocks {_listed([name for (name, _), _ in groupby(places)])}"
+        names: list[str] = []
+        for position, slot in enumerate(slots):
+            name = "-" if slot < 0 else str(slot // size)
+            starts_a_block = (position if slot < 0 else slot) % size == 0
+            if starts_a_block or names[-1:] != [name]:
+                names.append(name)
+        return f"blocks {_listed(names)}"
 
     def _states(self, slots: Sequence[int], start: int, end: int) -> str:
-        """Some caches number their states, and not their blocks, so these are slots."""
-        written = _listed([str(slot) for slot in slots[start:end] if slot >= 0])
+        """A cache with a pool of its own for states may number those, and not their blocks."""
+        unit, size = ("blocks", self._config.block_size) if self._is_one_pool else ("slots", 1)
+        written = _listed([str(slot // size) for slot in slots[start:end] if slot >= 0])
         if not 0 < start <= len(slots) or slots[start - 1] < 0:
-            return f"state slots {written}"
-        return f"state slots {written} after {slots[start - 1]}"
+            return f"state {unit} {written}"
+        return f"state {unit} {written} after {slots[start - 1] // size}"
 
     def _move(self, move: Move) -> str:
         if not move.copies:

@@ -20,15 +20,26 @@ from kvproof.harness.cases.results import Known
 from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.files.reading import check_format, convert, read_toml
 from kvproof.reference.target import UsageError
+from kvproof.reference.vocabulary import Config, GroupKind
 
 FORMAT = 2  # The newest that can be read. A file that names none is of format 1.
 KNOWN_BUGS = Path(__file__).with_name("known_bugs.toml")
-_KEYS_NEW_IN_FORMAT_2 = ("cause", "needs", "releases")
+_KEYS_NEW_IN_FORMAT_2 = ("block_sizes", "cause", "layouts", "needs", "releases")
 _ANY_SIGNATURE = "*"
 
 Text = Annotated[str, Meta(pattern=r"\S")]
 _Value = bool | int | str
 _Values = Annotated[tuple[_Value, ...], Meta(min_length=1)]
+
+
+class _AtLeast(Struct, frozen=True):
+    least: int
+
+
+def _allows(wanted: _Value | _Values | _AtLeast, value: _Value | None) -> bool:
+    if isinstance(wanted, _AtLeast):
+        return isinstance(value, int) and value >= wanted.least
+    return value in wanted if isinstance(wanted, tuple) else value == wanted
 
 
 def _without_location(target: str) -> str:
@@ -46,8 +57,9 @@ class Entry(Struct, frozen=True):
     signature: Text
     reason: Text
     expires: datetime.date | None = None  # The last day on which it applies.
-    # It applies only to cases that have these: each with its value, or one of its list.
-    options: dict[str, _Value | _Values] = {}
+    options: dict[str, _Value | _Values | _AtLeast] = {}  # A case must have each of these.
+    block_sizes: tuple[int, ...] = ()  # If any are listed, a case must have one of them.
+    layouts: tuple[tuple[GroupKind, ...], ...] = ()  # Likewise.
     cause: Text | None = None
     needs: tuple[Text, ...] = ()  # It applies only to cases that have these, as a cause names them.
     releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
@@ -63,15 +75,17 @@ class Entry(Struct, frozen=True):
             breach.property == self.property
             and is_same_signature
             and self._fits(breach.cause)
-            and self._is_for_options(outcome.case.config.options)
+            and self._is_for_config(outcome.case.config)
             and self.names(target)
             and (not self.needs or outcome.case.circumstances().issuperset(self.needs))
         )
 
-    def _is_for_options(self, options: Mapping[str, _Value]) -> bool:
-        return all(
-            options.get(name) in (wanted if isinstance(wanted, tuple) else (wanted,))
-            for name, wanted in self.options.items()
+    def _is_for_config(self, config: Config) -> bool:
+        layout = tuple(group.kind for group in config.groups)
+        return (
+            all(_allows(wanted, config.options.get(name)) for name, wanted in self.options.items())
+            and (not self.block_sizes or config.block_size in self.block_sizes)
+            and (not self.layouts or layout in self.layouts)
         )
 
     def _fits(self, cause: str) -> bool:
@@ -158,8 +172,11 @@ class Baseline:
         self, target: str, versions: Mapping[str, str], matched: Collection[Known]
     ) -> Iterator[str]:
         """Yield a notice for each of a target's entries that a run had no use for."""
+        # One cause that matched is enough for a table that lists several.
+        in_use = {(known.property, known.signature, known.reason) for known in matched}
         for entry in self.entries:
-            if not entry.names(target) or entry.has_expired() or entry.as_known() in matched:
+            is_in_use = (entry.property, entry.signature, entry.reason) in in_use
+            if not entry.names(target) or entry.has_expired() or is_in_use:
                 continue
             why = "" if entry.is_for(versions) else ", since it names other releases"
             yield f"the baseline's entry matched nothing{why}: {entry.as_known().title()}"

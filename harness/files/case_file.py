@@ -98,7 +98,7 @@ def case_file_of(
 ) -> CaseFile:
     """Return what to save of a finding, with the seed and versions of the run that made it."""
     return CaseFile(
-        format=2 if any(map(_is_new_in_format_2, finding.case.ops)) else 1,
+        format=2 if _needs_format_2(finding.case) else 1,
         target=finding.subject.name.encode(errors="backslashreplace").decode(),
         seed=seed,
         versions={name: str(number) for name, number in (versions or {}).items()},
@@ -109,9 +109,10 @@ def case_file_of(
     )
 
 
-def _is_new_in_format_2(op: Op) -> bool:
+def _needs_format_2(case: Case) -> bool:
     """A reader of format 1 would ignore a new field, and so run another case."""
-    return op.needs().capability in ("loop", "clear_device", "pause", "sleep")
+    capabilities = {op.needs().capability for op in case.ops}
+    return case.contract == "scheduler" and not capabilities <= {None, "loads"}
 
 
 def save_finding(

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from kvproof import Config
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
-from kvproof.testing import machine_tests, regression_tests
+from kvproof.reference.target import UsageError
+from kvproof.testing import load_target, machine_tests, regression_tests
 
 FINDINGS = Path(__file__).parents[3] / "findings"
 CASES = sorted((FINDINGS / "vllm_0_35").glob("*.json"))
@@ -73,3 +75,11 @@ def test_a_fix_to_the_runner_s_order_shows_as_a_pass(replay_on, monkeypatch):
 def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
     reasons = {e.reason for e in read_baseline(baseline).entries if e.names("vllm-scheduler")}
     assert len(reasons) == len([path for path in CASES if path.with_suffix(".py").exists()])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("offload_chunk", 0), ("drafts", -1), ("watermark", 150), ("hash_size", 7)]
+)
+def test_a_number_that_no_case_can_run_with_is_a_usage_error(name, value):
+    with pytest.raises(UsageError, match=f"^the option {name} is"):
+        load_target("vllm-scheduler").scheduler(Config(2, 8, options={name: value}))

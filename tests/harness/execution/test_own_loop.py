@@ -7,6 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from kvproof import Config
+from kvproof.harness.cases.case import Breach, Case
+from kvproof.harness.cases.ops import Deliver
+from kvproof.harness.cases.results import Finding, Subject
+from kvproof.harness.files.case_file import case_file_of
+
 ADAPTER = Path(__file__).parents[2] / "adapters" / "own_loop.py"
 LOOPS = runpy.run_path(ADAPTER)
 
@@ -51,6 +57,14 @@ def test_a_race_is_told_with_its_batches_and_what_was_in_flight(cli, tmp_path):
     page = html.unescape((tmp_path / "page.html").read_text())
     assert [line for line in lines if line not in in_the_terminal or line not in page] == []
     assert cli("replay", finding["case"], "--target", f"{ADAPTER}:correct").returncode == 0
+
+
+def test_a_scheduler_s_late_copy_needs_format_2():
+    def format_of(contract):
+        case = Case(contract, Config(1, 1), (Deliver(),))
+        return case_file_of(Finding(Subject("own"), case, Breach("right-kv", ""), [], 0)).format
+
+    assert [format_of("cache"), format_of("scheduler")] == [1, 2]
 
 
 def test_only_a_case_that_needs_it_is_saved_in_format_2(search, replay_on):

@@ -70,6 +70,25 @@ def test_an_option_may_list_its_values(write):
         read_baseline(write("empty.toml", FORMAT_2 + "options = { drafts = [] }"))
 
 
+def test_an_option_may_have_a_least_value(write):
+    path = write("known.toml", FORMAT_2 + "options = { drafts = { least = 1 } }")
+    assert [bool(reason(path, drafts=count)) for count in (0, 1, 7)] == [False, True, True]
+    assert reason(path) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "applies"),
+    [
+        ("block_sizes = [1, 2]", True),
+        ("block_sizes = [16]", False),
+        ('layouts = [["full"]]', True),
+        ('layouts = [["full", "state"]]', False),
+    ],
+)
+def test_an_entry_may_name_block_sizes_and_layouts(write, line, applies):
+    assert bool(reason(write("known.toml", FORMAT_2 + line))) == applies
+
+
 def test_a_star_stands_for_any_signature_of_the_property(write):
     path = write("known.toml", FORMAT_2.replace("differs in lora", "*"))
     assert reason(path, signature="never written")
@@ -109,6 +128,8 @@ def test_an_entry_names_a_whole_cause_or_what_precedes_its_needs(write):
 def test_an_entry_may_list_causes(write):
     path = write("known.toml", FORMAT_2 + 'cause = ["a copy", "a hit"]')
     assert [matches(path, cause) for cause in ("a copy", "a hit", "a fork")] == [True, True, False]
+    baseline = read_baseline(path)
+    assert list(baseline.unmatched("planted:x", {}, [baseline.entries[0].as_known()])) == []
 
 
 def test_an_entry_applies_only_to_the_releases_that_it_names(write):

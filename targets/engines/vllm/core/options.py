@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
 from kvproof.targets.engines.releases import Options
 
@@ -67,12 +68,34 @@ _OPTIONS = {
     "lazy_offload": _Option((False, False, True), "simple: lazy_offload"),
 }
 
+_LEAST = {
+    "token_budget": 1,
+    "running_max": 1,
+    "async_depth": 2,
+    "largest_item": 1,
+    "offload_chunk": 1,
+}
+
 MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
 
 
 def drawn_options(*, without: tuple[str, ...] = ()) -> Options:
     """Return each option's values, leaving out those that a release lacks."""
     return {name: option.values for name, option in _OPTIONS.items() if name not in without}
+
+
+def check_numbers(options: Mapping[str, Any], block_sizes: tuple[int, ...]) -> None:
+    """Raise `UsageError` for a number that no case can run with. It was pinned, or written."""
+    for name, value in options.items():
+        if isinstance(value, int) and value < (least := _LEAST.get(name, 0)):
+            raise UsageError(f"the option {name} is {value}, and must be at least {least}")
+    if options.get("watermark", 0) >= 100:
+        raise UsageError("the option watermark is a percentage, and must be below 100")
+    unit = options.get("hash_size")
+    if unit and not any(size > unit and size % unit == 0 for size in block_sizes):
+        raise UsageError(
+            f"the option hash_size is {unit}, and must divide a larger block size of {block_sizes}"
+        )
 
 
 def options_in_effect(config: Config) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from kvproof.targets.engines.vllm.core.engine_config import engine_config
 from kvproof.targets.engines.vllm.core.events import EventTap
 from kvproof.targets.engines.vllm.core.executor import SimulatedExecutor, SimulatedWorker, parts_of
 from kvproof.targets.engines.vllm.core.inert import INERT, Swap, swapped
-from kvproof.targets.engines.vllm.core.options import options_in_effect
+from kvproof.targets.engines.vllm.core.options import check_numbers, options_in_effect
 from kvproof.targets.engines.vllm.core.outside_store import OutsideStore
 from kvproof.targets.engines.vllm.core.requests import core_request
+from kvproof.targets.engines.vllm.tested import BLOCK_SIZES
 
 _NO_ROOM = "Cannot auto-fit max_model_len"
 _ROOM_FOR_ONE_TOKEN = 64
@@ -36,6 +37,7 @@ class VllmScheduler:
     """A Scheduler with a loop of its own. It also loads, pauses, sleeps and announces events."""
 
     def __init__(self, config: Config, *, may_refuse_options: bool = False) -> None:
+        check_numbers(config.options, BLOCK_SIZES)
         options = self._options = options_in_effect(config)
         try:
             self.engine = _started(config, options, sum(config.capacities))
