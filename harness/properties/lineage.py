@@ -36,7 +36,8 @@ class _Version(NamedTuple):
 class _Misorder(NamedTuple):
     """Two things that came in the wrong order."""
 
-    apart: int  # In entries of the log.
+    earlier: _Version
+    later: _Version
     words: str
 
 
@@ -69,7 +70,14 @@ class Lineage:
             misorders += _misorders(versions[cell], index, reader, wanted)
             # A copy that came too late may have lost the value on its own way too.
             readers += versions[cell][index : index + 2]
-        return min(misorders).words if misorders else None
+        return min(misorders, key=self._remoteness).words if misorders else None
+
+    def _remoteness(self, misorder: _Misorder) -> tuple[int, bool, int]:
+        """Of two that are as near, blame the copies: a step overwrites its own state by design."""
+        earlier, later, _ = misorder
+        between = self.log[earlier.time + 1 : later.time]
+        writes = sum(isinstance(entry, Write) for entry in between)
+        return writes, STEP in (earlier.writer, later.writer), len(between)
 
     def _replayed(self, *, is_draft: bool) -> defaultdict[_Cell, list[_Version]]:
         versions: defaultdict[_Cell, list[_Version]] = defaultdict(lambda: [_NEW])
@@ -112,10 +120,10 @@ def _misorders(
     for filler in versions[index_read + 1 : index_read + 2]:
         if filler.value == wanted and filler.writer != STEP:
             words = f"{reader.writer} read it before {filler.writer} filled it"
-            yield _Misorder(filler.time - reader.time, words)
+            yield _Misorder(reader, filler, words)
     for right, culprit in reversed(list(pairwise(versions[: index_read + 1]))):
         if right.value == wanted:
             if {right.writer, culprit.writer, reader.writer} != {STEP}:
                 words = f"{culprit.writer} overwrote it before {reader.writer} read it"
-                yield _Misorder(reader.time - culprit.time, words)
+                yield _Misorder(culprit, reader, words)
             return

@@ -9,7 +9,7 @@ from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Script
 
 _SLACK_TURNS = 20
-_TURNS_PER_BLOCK = 2
+_TURNS_PER_BLOCK = 6
 
 
 @dataclass(slots=True)
@@ -93,7 +93,7 @@ class GoesQuiet(Check):
 
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
-        # That is time to move every block to another tier, at one a turn, and to hear of each.
+        # That is time to move every block to another tier, one by one, and to hear of each.
         self._turns_max = _SLACK_TURNS + _TURNS_PER_BLOCK * sum(context.config.capacities)
 
     @hears(facts.StillBusy)

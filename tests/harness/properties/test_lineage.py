@@ -33,6 +33,15 @@ def moved(source, target):
             3,
             "zeroing overwrote it before a store",
         ),
+        # A state goes on in slot 5, and comes back to slot 1 before both stores are made.
+        (
+            [
+                *(written(1, RIGHT), moved(1, 5), written(5, WRONG), moved(5, 1)),
+                *(Copied("a store", [Copy(7, 7, 1, target_tier="host")]), STORE_1, LOAD_2),
+            ],
+            2,
+            "a move overwrote it before a store",
+        ),
         # Slot 5 once held the value too, but was reused long before it was read.
         (
             [
