@@ -20,7 +20,7 @@ from kvproof.reference.target import Target
 
 _SHRINKING_SECONDS_MAX = 30
 _LAST_DELETIONS_SECONDS_MAX = 5
-_STEPS_OF_A_LONG_ENDING = 5
+_STEPS_OF_A_LONG_ENDING = 4
 _SECONDS_TO_RECOGNISE_A_HANG = 0.3  # It only guides shrinking. The result gets the full patience.
 # A call whose cost grows with the square of the pool or of a prompt is slow, and yet returns.
 _SIZE_OF_A_LARGE_CASE = 1000
