@@ -42,6 +42,17 @@ class Task:
         """End it, and first all that it comes after."""
         self._device.end(self)
 
+    def waits_for(self) -> set["Task"]:
+        """Return all that must still end before it, however indirectly."""
+        found: set[Task] = set()
+        stack = list(self.after)
+        while stack:
+            task = stack.pop()
+            if not task.has_ended and task not in found:
+                found.add(task)
+                stack += task.after
+        return found
+
     def conflicts_with(self, other: "Task") -> bool:
         """Say whether one of the two writes a slot that the other touches."""
         (read, written), (other_read, other_written) = self._cells, other._cells
@@ -181,13 +192,8 @@ class SimulatedDevice:
         return task
 
     def _overtake_rivals(self, new: Task) -> None:
-        ordered: set[Task] = set()
-        stack = list(new.after)
-        while stack:
-            task = stack.pop()
-            if not task.has_ended and task not in ordered:
-                ordered.add(task)
-                stack += task.after
+        """Make all that races with a new task end after it."""
+        ordered = new.waits_for()
         for task in self.in_flight:
             if task not in ordered and task.conflicts_with(new):
                 task.after.append(new)

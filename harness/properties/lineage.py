@@ -1,7 +1,7 @@
 """Follow a wrong value back through the copies that brought it, to where it went wrong."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,6 +33,14 @@ class _Version(NamedTuple):
     source: tuple[_Cell, int] | None = None  # For a copy: a cell, and which of its versions.
 
 
+class _Read(NamedTuple):
+    """A step or a copy read one cell."""
+
+    reader: _Version
+    past: list[_Version]  # The cell's versions, up to the one that was read.
+    following: _Version | None
+
+
 class _Misorder(NamedTuple):
     """Two things that came in the wrong order."""
 
@@ -60,16 +68,8 @@ class Lineage:
         cell = self._cell(group, "device", slot)
         last_read = _Version(None, STEP, len(self.log), (cell, len(versions[cell]) - 1))
         misorders: list[_Misorder] = []
-        readers, seen = [last_read], set()
-        while readers:
-            reader = readers.pop()
-            if reader.source is None or reader in seen:
-                continue
-            seen.add(reader)
-            cell, index = reader.source
-            misorders += _misorders(versions[cell], index, reader, wanted)
-            # A copy that came too late may have lost the value on its own way too.
-            readers += versions[cell][index : index + 2]
+        for read in _reads_behind(last_read, versions):
+            misorders += filter(None, (_filled_too_late(read, wanted), _overwritten(read, wanted)))
         return min(misorders, key=self._remoteness).words if misorders else None
 
     def _remoteness(self, misorder: _Misorder) -> tuple[int, bool, int]:
@@ -113,17 +113,37 @@ class Lineage:
         return 0 if self._is_one_pool else group, tier, slot
 
 
-def _misorders(
-    versions: list[_Version], index_read: int, reader: _Version, wanted: int
-) -> Iterator[_Misorder]:
-    """Yield why a cell did not hold the wanted value when it was read, if it did at other times."""
-    for filler in versions[index_read + 1 : index_read + 2]:
-        if filler.value == wanted and filler.writer != STEP:
-            words = f"{reader.writer} read it before {filler.writer} filled it"
-            yield _Misorder(reader, filler, words)
-    for right, culprit in reversed(list(pairwise(versions[: index_read + 1]))):
-        if right.value == wanted:
-            if {right.writer, culprit.writer, reader.writer} != {STEP}:
-                words = f"{culprit.writer} overwrote it before {reader.writer} read it"
-                yield _Misorder(culprit, reader, words)
-            return
+def _reads_behind(last: _Version, versions: Mapping[_Cell, list[_Version]]) -> Iterator[_Read]:
+    """Yield the last read, and that of each copy which brought its value, or came just too late."""
+    readers, seen = [last], set()
+    while readers:
+        reader = readers.pop()
+        if reader.source is None or reader in seen:
+            continue
+        seen.add(reader)
+        cell, index = reader.source
+        past, future = versions[cell][: index + 1], versions[cell][index + 1 :]
+        following = future[0] if future else None
+        yield _Read(reader, past, following)
+        readers.append(past[-1])
+        if following:  # It may have lost the value on its own way too.
+            readers.append(following)
+
+
+def _filled_too_late(read: _Read, wanted: int) -> _Misorder | None:
+    reader, filler = read.reader, read.following
+    if filler is None or filler.value != wanted or filler.writer == STEP:
+        return None
+    return _Misorder(reader, filler, f"{reader.writer} read it before {filler.writer} filled it")
+
+
+def _overwritten(read: _Read, wanted: int) -> _Misorder | None:
+    losses = [(old, new) for old, new in pairwise(read.past) if old.value == wanted]
+    if not losses:
+        return None
+    right, culprit = losses[-1]
+    reader = read.reader
+    if {right.writer, culprit.writer, reader.writer} == {STEP}:
+        return None
+    words = f"{culprit.writer} overwrote it before {reader.writer} read it"
+    return _Misorder(culprit, reader, words)

@@ -1,7 +1,7 @@
 """Say a case in words."""
 
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import zip_longest
 from typing import NamedTuple
 
 from kvproof.harness.cases.case import Breach, Case
@@ -66,9 +66,10 @@ def with_details(
     case: Case, notes: Sequence[str], breach: Breach | None, details: Sequence[list[str]]
 ) -> list[ToldStep]:
     """Like `describe_steps`. A note that only sums up the details gives way to them."""
-    short_notes = [
-        "" if lines and isinstance(op, Schedule) else note
-        for op, note, lines in zip(case.ops, notes, chain(details, repeat([])), strict=False)
-    ]
+    short_notes = list(notes)
+    for at, (op, lines) in enumerate(zip(case.ops[: len(notes)], details, strict=False)):
+        if lines and isinstance(op, Schedule):
+            short_notes[at] = ""
     texts = describe_steps(case, short_notes, breach)
-    return list(map(ToldStep, texts, chain(details, repeat([]))))
+    pairs = zip_longest(texts, details[: len(texts)])
+    return [ToldStep(text, lines or []) for text, lines in pairs]

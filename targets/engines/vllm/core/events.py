@@ -28,11 +28,11 @@ class EventTap:
 
     def take(self) -> list[Event]:
         """Return the events since the last call, with those that wait for the next step."""
-        self.catch_up()
+        self._catch_up()
         events, self._events = self._events, []
         return events
 
-    def catch_up(self) -> None:
+    def _catch_up(self) -> None:
         """Hear the events that wait for the next step, in the order in which it would send them."""
         self._hear(self._scheduler.kv_cache_manager.take_events() or ())
         if self._scheduler.connector:
@@ -40,13 +40,13 @@ class EventTap:
 
     def note_that_a_tier_was_kept(self) -> None:
         """`AllBlocksCleared` names no tier, and `Cleared` means all. So list what was not meant."""
-        self.catch_up()
+        self._catch_up()
         if self._has_heard_a_clear:
             self._events += [Stored(entry, None, ()) for entry in self.entries()]
 
     def listen_for_a_clear(self) -> None:
         """Call this before each reset."""
-        self.catch_up()
+        self._catch_up()
         self._has_heard_a_clear = False
 
     def entries(self) -> list[Entry]:
