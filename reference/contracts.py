@@ -323,6 +323,22 @@ class Sleeps(Protocol):
         """
 
 
+@runtime_checkable
+class TakesFlags(Protocol):
+    """An engine whose requests have settings of their own."""
+
+    def flag(self, request: str, flags: Sequence[str]) -> None:
+        """Before `submit`, say which of `Rules.request_flags` the request has."""
+
+
+@runtime_checkable
+class HasSessions(Protocol):
+    """An engine that keeps something for a conversation, until its client says that it is over."""
+
+    def close_sessions(self) -> None:
+        """Close every session. One whose request is live closes once that has ended."""
+
+
 LOOP_CAPABILITIES: Mapping[str, type] = {
     "loop": Turns,
     "deliver": Turns,  # The copies in flight are on the harness's own device.
@@ -330,5 +346,8 @@ LOOP_CAPABILITIES: Mapping[str, type] = {
     "clear_device": ClearsDevice,
     "pause": Pauses,
     "sleep": Sleeps,
+    "flags": TakesFlags,
+    "sessions": HasSessions,
+    "faults": Fails,  # The engine must absorb each one.
 }
 """They are looked for only on a scheduler that has the first."""

@@ -1,12 +1,15 @@
 """The device that an engine's own loop runs on: streams of work that takes effect late."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from kvproof.reference.vocabulary import Copy, Work
 
 COMPUTE = "compute"
 """The stream that runs the model."""
+
+Layers = Literal["all", "target", "draft"]
+"""Whose part of a block a copy moves, in an engine that keeps a draft model's KV apart."""
 
 
 class Ticket(Protocol):
@@ -30,6 +33,7 @@ class Draft(NamedTuple):
     request: str
     slots: Sequence[int]
     lookahead: int = 0  # Positions past the accepted ones that it writes guesses to.
+    inputs: Sequence[int] = ()  # The ids that it is fed: for each position, the next one's.
 
 
 class Output(NamedTuple):
@@ -56,18 +60,32 @@ class Device(Protocol):
         """Wait for a step, and hand its tokens to the host."""
 
     def copy(
-        self, what: str, copies: Sequence[Copy], stream: str = COMPUTE, after: Sequence[Ticket] = ()
+        self,
+        what: str,
+        copies: Sequence[Copy],
+        stream: str = COMPUTE,
+        after: Sequence[Ticket] = (),
+        layers: Layers = "all",
     ) -> Ticket:
         """Launch copies that are made all at once, so that none reads what another writes."""
 
     def zero(self, slots: Sequence[range], group: int = 0) -> Ticket:
         """Launch the wiping of runs of slots, on the compute stream."""
 
+    def read_blank(self, request: str, group: int, slot: int) -> Ticket:
+        """Launch the read of the state that a request starts from, which must have been wiped."""
+
     def load(self, work: Work) -> Ticket:
-        """Start to fill a request's positions from an outside store, on no stream."""
+        """Start to fill a request's positions from an outside store, on no stream.
+
+        If the work `samples`, the next token comes too, and is fetched as a step's is.
+        """
 
     def send(self, work: Work) -> Ticket:
         """Start to read a request's positions for an outside store, on no stream."""
+
+    def chore(self, what: str) -> Ticket:
+        """Ask when one of the engine's threads gets to its next job. The adapter then runs that."""
 
     def record(self, stream: str = COMPUTE) -> Ticket:
         """Return a ticket for all that has been launched on a stream so far."""

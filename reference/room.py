@@ -46,6 +46,10 @@ class Room:
         needs = self.needs([Span(0, length)])
         return self.fits([2 * need + _BLOCKS_ANY_ENGINE_MAY_RESERVE for need in needs])
 
+    def is_within_context(self, length: int) -> bool:
+        """Say whether no declared context length stands in the way of a request this long."""
+        return self._context_length is None or length <= self._context_length
+
     def longest_prompt(self) -> int:
         """Return the most tokens that an idle cache must be able to hold for one request."""
         size = self._config.block_size

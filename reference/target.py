@@ -10,6 +10,9 @@ from kvproof.reference.vocabulary import Config, GroupKind, Tier
 Limit = int | Callable[[Config], int] | None
 """A number, a function that gives it for a config, or None if it is not declared."""
 
+FlagEffect = Literal["none", "ignores stop", "no hit", "no output"]
+"""What a flag changes for its request: no token stops it, it is owed no hit, or no output."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
@@ -25,12 +28,14 @@ class Rules:
     state_block_sizes: tuple[int, ...] | None = None  # If a state group allows only some.
     layouts: tuple[tuple[GroupKind, ...], ...] = (("full",),)
     sinks: bool = False
+    small_window_pools: bool = False  # A window group may have fewer blocks than the others.
     lower_tiers: tuple[Tier, ...] = ()
     partial_reuse: bool = False
     takes_arrays: bool = False  # A trace may give it tokens as a numpy array, and not a list.
     chunked_prefill: bool = True
     fault_points: tuple[str, ...] = ()
     options: Mapping[str, tuple[bool | int | str, ...]] = field(default_factory=dict)
+    request_flags: Mapping[str, FlagEffect] = field(default_factory=dict)  # Built-in targets only.
     must_reach: tuple[str, ...] = ()  # Further counts in `reached` that a pass needs.
 
     # Which calls its scheduler can make.
@@ -66,6 +71,7 @@ class Rules:
     # Its policies, which also go unchecked until they are declared.
     evicts_lru: bool = False  # Least recently released first, and of one release the deepest.
     eviction_surplus: Limit = None  # The most blocks that it evicts beyond those it needs.
+    preemption_reserve: int = 0  # When it preempts, it may free this many tokens for each request.
     offloads: bool = False  # What it evicts moves down a tier, and only the last tier drops.
     overtakes_max: Limit = None  # How many later requests may start while an earlier one waits.
 

@@ -17,6 +17,7 @@ _NOTHING = "nothing special"
 _SPECIAL_OPS: dict[Kind, str] = {
     ops.Abort: "an abort",
     ops.Clear: "a clear",
+    ops.Close: "a closed session",
     ops.Damage: "a damaged disk",
     ops.Deliver: "a late copy",
     ops.Fork: "a fork",
@@ -68,6 +69,8 @@ def _special_in_ops(case_ops: Iterable[Op]) -> Iterator[str]:
     for op in case_ops:
         if isinstance(op, ops.Fault):
             yield f"a fault at {op.point}"
+        elif isinstance(op, ops.Submit):
+            yield from (f"the flag {flag}" for flag in op.flags)
         elif isinstance(op, ops.Load) and op.fails:
             yield "a failed load"
         elif isinstance(op, ops.Schedule) and op.lags:

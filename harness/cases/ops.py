@@ -31,6 +31,7 @@ class Needs(Struct, frozen=True, kw_only=True):
 
     capability: str | None = None
     fault_point: str | None = None
+    flags: tuple[str, ...] = ()
     chunked_prefill: bool = False
     scope: ScopeData = DEFAULT_SCOPE
     largest_token: int = 0
@@ -310,9 +311,11 @@ class Submit(BaseOp, frozen=True, tag="submit"):
     output: Tokens = (1,)
     stops: bool = False
     external: Count = 0  # Tokens that an outside store holds.
+    flags: tuple[str, ...] = ()
 
     def needs(self) -> Needs:
-        return _needs_of(self.prompt, capability="loads" if self.external else None)
+        capability = "loads" if self.external else None
+        return _needs_of(self.prompt, capability=capability, flags=self.flags)
 
     def describe(self) -> str:
         text = f"submit {self.request}: {self.prompt.describe()}"
@@ -321,7 +324,14 @@ class Submit(BaseOp, frozen=True, tag="submit"):
             text += " and stop"
         if self.external:
             text += f", with {self.external} tokens in the outside store"
+        if self.flags:
+            text += f", flagged {' and '.join(self.flags)}"
         return text
+
+    def _simpler_values(self, name: str, value: Any, block_size: int) -> Iterable[Any]:
+        if name == "flags":
+            return [tuple(flag for flag in value if flag != dropped) for dropped in value]
+        return super()._simpler_values(name, value, block_size)
 
 
 class Schedule(BaseOp, frozen=True, tag="schedule"):
@@ -396,6 +406,15 @@ class Sleep(BaseOp, frozen=True, tag="sleep"):
     def describe(self) -> str:
         text = "sleep and wake" if self.keeps_requests else "abort all, sleep and wake"
         return text + _describe_what_stays(self)
+
+
+class Close(BaseOp, frozen=True, tag="close"):
+    """End every conversation, so that the engine gives up what it keeps for them."""
+
+    capability = "sessions"
+
+    def describe(self) -> str:
+        return "close every session"
 
 
 def _describe_what_stays(op: "Sleep | Clear") -> str:
@@ -494,6 +513,7 @@ Op = (
     | Pause
     | Unpause
     | Sleep
+    | Close
     | Repeat
 )
 Kind = type[BaseOp]

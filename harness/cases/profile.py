@@ -182,6 +182,7 @@ class Profile:
             yield needs.capability
         if needs.fault_point is not None and needs.fault_point not in rules.fault_points:
             yield f"the fault point {needs.fault_point}"
+        yield from (f"the flag {flag}" for flag in needs.flags if flag not in rules.request_flags)
         if needs.chunked_prefill and not rules.chunked_prefill:
             yield "chunked prefill"
         for name, value in needs.scope.build()._asdict().items():

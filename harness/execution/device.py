@@ -4,17 +4,25 @@ It has no thread and no memory, and knows no engine. During a call it only keeps
 the loop acts on afterwards, since an engine might swallow the judge's exception.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from kvproof.harness.execution.effects import Compute, Drafting, Effect, Fill, Move, Send
-from kvproof.reference.device import COMPUTE, Draft, Ticket
-from kvproof.reference.vocabulary import NO_SLOT, Copy, Tier, Work
+from kvproof.harness.execution.effects import (
+    BlankRead,
+    Chore,
+    Compute,
+    Drafting,
+    Effect,
+    Fill,
+    Move,
+    Send,
+)
+from kvproof.harness.execution.touches import Touches, touches_of
+from kvproof.reference.device import COMPUTE, Draft, Layers, Ticket
+from kvproof.reference.vocabulary import NO_SLOT, Copy, Work
 
 _POLLS_BEFORE_TIME_PASSES = 4
-
-_Cells = set[tuple[Tier, int]]
 
 
 class Task:
@@ -32,7 +40,7 @@ class Task:
     def is_done(self) -> bool:
         """Time passes for an engine that keeps asking within one call, or it would never return."""
         if self.effect is None:
-            return all(each.is_done() for each in self.after)
+            return all(each.is_done() for each in self._events_wait_for())
         self.polls += 1
         if self.polls > _POLLS_BEFORE_TIME_PASSES:
             self.wait()
@@ -53,28 +61,21 @@ class Task:
                 stack += task.after
         return found
 
-    def conflicts_with(self, other: "Task") -> bool:
-        """Say whether one of the two writes a slot that the other touches."""
-        (read, written), (other_read, other_written) = self._cells, other._cells
-        return bool(written & other_written or written & other_read or read & other_written)
+    def _events_wait_for(self) -> list["Task"]:
+        """Return those with an effect, in a fixed order. Events may form a long chain."""
+        found: dict[Task, None] = {}
+        stack = list(self.after)
+        while stack:
+            task = stack.pop()
+            if not task.has_ended and task not in found:
+                found[task] = None
+                stack += [] if task.effect else task.after
+        return [task for task in found if task.effect]
 
     @cached_property
-    def _cells(self) -> tuple[_Cells, _Cells]:
-        """The slots that it may read, and those that it may write, of whatever group."""
-        match self.effect:
-            case Compute(_, batch):
-                return _slots_of(batch, only_new=False), _slots_of(batch, only_new=True)
-            case Drafting(_, drafts):
-                return set(), {("device", slot) for each in drafts for slot in each.slots}
-            case Fill(work):
-                return set(), _slots_of([work], only_new=True)
-            case Send(work):
-                return _slots_of([work], only_new=True), set()
-            case Move(_, copies):
-                sources = [(each.source_tier, each.source, each.length) for each in copies]
-                targets = [(each.target_tier, each.target, each.length) for each in copies]
-                return _runs(sources), _runs(targets)
-        return set(), set()
+    def touches(self) -> Touches:
+        """The slots that it may read or write."""
+        return touches_of(self.effect, is_one_pool=self._device.is_one_pool)
 
 
 class Record(NamedTuple):
@@ -102,7 +103,8 @@ class SimulatedDevice:
     show, and one that does no harm is no finding.
     """
 
-    def __init__(self, sample: Callable[[Work], list[int]]) -> None:
+    def __init__(self, sample: Callable[[Work], list[int]], *, is_one_pool: bool = True) -> None:
+        self.is_one_pool = is_one_pool
         self.in_flight: dict[Task, None] = {}  # In the order of their launch.
         self.steps = 0
         self._sample = sample
@@ -127,25 +129,38 @@ class SimulatedDevice:
         return {request: list(tokens) for request, tokens in step.tokens.items()}
 
     def copy(
-        self, what: str, copies: Sequence[Copy], stream: str = COMPUTE, after: Sequence[Ticket] = ()
+        self,
+        what: str,
+        copies: Sequence[Copy],
+        stream: str = COMPUTE,
+        after: Sequence[Ticket] = (),
+        layers: Layers = "all",
     ) -> Task:
-        return self._launch(Move(what, copies), stream, after)
+        return self._launch(Move(what, copies, layers), stream, after)
 
     def zero(self, slots: Sequence[range], group: int = 0) -> Task:
         return self.copy("zeroing", [Copy(NO_SLOT, run.start, len(run), group) for run in slots])
 
+    def read_blank(self, request: str, group: int, slot: int) -> Task:
+        return self._launch(BlankRead(request, group, slot), COMPUTE)
+
     def load(self, work: Work) -> Task:
-        return self._launch(Fill(work), stream=None)
+        task = self._launch(Fill(work), stream=None)
+        task.tokens = {work.request: self._sample(work)}
+        return task
 
     def send(self, work: Work) -> Task:
         return self._launch(Send(work), stream=None)
+
+    def chore(self, what: str) -> Task:
+        return self._launch(Chore(what), stream=None)
 
     def record(self, stream: str = COMPUTE) -> Task:
         return self._last_on.get(stream) or Task(self, None, [])
 
     def hold(self, stream: str, until: Sequence[Ticket]) -> None:
-        earlier = [*until, self.record(stream)]
-        self._last_on[stream] = Task(self, None, [t for t in earlier if isinstance(t, Task)])
+        if unended := [each for each in until if isinstance(each, Task) and not each.has_ended]:
+            self._last_on[stream] = Task(self, None, [*unended, self.record(stream)])
 
     def synchronize(self) -> None:
         for task in list(self._last_on.values()):
@@ -195,24 +210,5 @@ class SimulatedDevice:
         """Make all that races with a new task end after it."""
         ordered = new.waits_for()
         for task in self.in_flight:
-            if task not in ordered and task.conflicts_with(new):
+            if task not in ordered and task.touches.conflicts_with(new.touches):
                 task.after.append(new)
-
-
-def _slots_of(batch: Sequence[Work], *, only_new: bool) -> _Cells:
-    cells: _Cells = set()
-    for work in batch:
-        start = work.start or 0
-        for slots in work.slots:
-            touched = slots[start if only_new else 0 : start + work.count]
-            cells.update(("device", slot) for slot in touched if slot != NO_SLOT)
-    return cells
-
-
-def _runs(runs: Iterable[tuple[Tier, int, int]]) -> _Cells:
-    return {
-        (tier, slot)
-        for tier, first, length in runs
-        if first != NO_SLOT
-        for slot in range(first, first + length)
-    }

@@ -11,7 +11,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.execution.device import Discard, Preemption, Record, SimulatedDevice, Task
 from kvproof.harness.execution.device_worker import DeviceWorker
 from kvproof.harness.execution.door import Door, Tell
-from kvproof.harness.execution.effects import Compute, Drafting, Fill, Move, Send
+from kvproof.harness.execution.effects import BlankRead, Chore, Compute, Drafting, Fill, Move, Send
 from kvproof.harness.execution.engine_loop import IDLE, EngineLoop, describe_step
 from kvproof.harness.execution.growth import GrowthMeter
 from kvproof.harness.execution.model import Result
@@ -19,6 +19,7 @@ from kvproof.harness.execution.step_log import InFlight, Said, StepLog
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.requests import STEPS_TO_LET_GO, Reader
+from kvproof.reference.device import Draft
 from kvproof.reference.vocabulary import Work
 
 
@@ -42,7 +43,7 @@ class DeviceLoop(EngineLoop):
             """The engine keeps the device. `bounded` follows no function, so it stops here."""
             return self.model.tokens_for(work, work.start or 0)
 
-        self._device = SimulatedDevice(sample)
+        self._device = SimulatedDevice(sample, is_one_pool=context.rules.shared_pool)
         self._device_worker = DeviceWorker(context, self._memory, tell)
         self._steps: dict[Task, _Step] = {}  # Until each ends.
         self._results: dict[Task, list[Result]] = {}  # Until each is fetched.
@@ -62,7 +63,8 @@ class DeviceLoop(EngineLoop):
 
     def copies_in_flight(self) -> list[Task]:
         """Return those that a `Deliver` may end."""
-        return [task for task in self._device.in_flight if isinstance(task.effect, Move | Send)]
+        kinds = Move | Send | Chore
+        return [task for task in self._device.in_flight if isinstance(task.effect, kinds)]
 
     def run_steps(self, op: ops.Schedule) -> list[str]:
         """A turn cannot stop half way. So one that stays in flight is made by `catch_up`."""
@@ -77,6 +79,12 @@ class DeviceLoop(EngineLoop):
         if self._open_turn:
             op, self._open_turn = self._open_turn, None
             self._turn(op)
+
+    def drain(self) -> None:
+        """A session may hold what a request waits for."""
+        if "sessions" in self._door.has:
+            self.close_sessions()
+        super().drain()
 
     def let_go(self) -> None:
         turns = 0
@@ -101,6 +109,15 @@ class DeviceLoop(EngineLoop):
         """End something that is in flight, and first all that it comes after."""
         with self._acting_afterwards():
             self._device.end(task)
+
+    def clear(self, op: ops.Clear) -> bool:
+        with self._acting_afterwards():
+            return super().clear(op)
+
+    def close_sessions(self) -> None:
+        """Let the engine give up what it keeps for conversations."""
+        with self._acting_afterwards():
+            self._door.call("close_sessions")
 
     def pause(self, op: ops.Pause) -> None:
         """Stop the engine from scheduling."""
@@ -181,6 +198,8 @@ class DeviceLoop(EngineLoop):
                     case Record("ended", task):
                         del self._in_flight[task]
                         self._ended(task)
+                    case Record("fetched", task) if isinstance(task.effect, Fill):
+                        self._fetched_with_a_load(task.effect.work)
                     case Record("fetched", task):
                         self._fetched(self._results.pop(task), is_turn=is_turn)
                     case Preemption(requests):
@@ -202,6 +221,8 @@ class DeviceLoop(EngineLoop):
             case Drafting(_, drafts):
                 by_name = {reader.name: reader for reader in self._batch}
                 self._readers[task] = [self._as_drafted(by_name[each.request]) for each in drafts]
+                for each in drafts:
+                    self._tell_of_inputs(each, by_name[each.request])
                 self._reached["draft_model_runs"] += 1
             case Fill(work):
                 self.loads[work.request] = self.steps
@@ -226,6 +247,18 @@ class DeviceLoop(EngineLoop):
         assert after_the_step is not None
         return self.model.as_draft_model_sees(replace(reader, end=after_the_step.end))
 
+    def _tell_of_inputs(self, draft: Draft, reader: Reader) -> None:
+        """It is fed each token one position early. The rejected drafts are the harness's own."""
+        accepted = self.submitted[reader.name].reader
+        assert accepted is not None
+        shifted = Reader(reader.name, [], reader.start + 1, accepted.end + 1)
+        self._tell(facts.Fed(shifted, draft.inputs, samples=False))
+
+    def _fetched_with_a_load(self, work: Work) -> None:
+        reader = self.model.reader_for_transfer(work)
+        self._tell(facts.Sampled(work.request, reader.end))
+        self._tell(facts.Delivered(reader, reader.end, is_stale=False))
+
     def _fetched(self, results: Sequence[Result], *, is_turn: bool) -> None:
         for result in results:
             self._deliver(result, may_be_dropped=not is_turn)
@@ -247,6 +280,8 @@ class DeviceLoop(EngineLoop):
                 self._device_worker.draft(group, drafts, self._readers.pop(task))
             case Move():
                 self._device_worker.move(task.effect)
+            case BlankRead(request) if request in self.live:
+                self._device_worker.read_blank(task.effect)
             case Fill(work):
                 del self.loads[work.request], self._load_tasks[work.request]
                 (reader,) = self._readers.pop(task)

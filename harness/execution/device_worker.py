@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from kvproof.harness.execution.door import Tell
-from kvproof.harness.execution.effects import Move
+from kvproof.harness.execution.effects import BlankRead, Move
 from kvproof.harness.execution.fake_worker import UNWRITTEN, PlainMemory
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext
@@ -13,6 +13,8 @@ from kvproof.harness.properties.requests import Reader
 from kvproof.reference.device import Draft
 from kvproof.reference.lifecycle import positions_read
 from kvproof.reference.vocabulary import NO_SLOT, Copy
+
+_TIERS = ("device", "host", "disk")
 
 
 class DeviceWorker:
@@ -26,13 +28,20 @@ class DeviceWorker:
         self._tell = tell
 
     def move(self, move: Move) -> None:
-        """Copy or wipe blocks, with the draft model's part of them."""
-        self._tell(facts.Copied(move.what, move.copies))
-        self._memory.apply_at_once(move.copies)
-        self._draft_memory.apply_at_once(move.copies)
+        """Copy or wipe blocks: the target model's part of them, the draft model's, or both."""
+        self._tell(facts.Copied(move.what, move.copies, move.layers))
+        if move.layers != "draft":
+            self._memory.apply_at_once(move.copies)
+        if move.layers != "target":
+            self._draft_memory.apply_at_once(move.copies)
         for copy in move.copies:
-            if copy.source_tier != "device" and copy.target_tier == "device":
+            if _TIERS.index(copy.source_tier) > _TIERS.index(copy.target_tier):
                 self._context.reached[f"{copy.source_tier}_hit_blocks"] += 1
+
+    def read_blank(self, read: BlankRead) -> None:
+        """Read the state that a request starts from."""
+        (value,) = self._memory.read(read.group, [read.slot])
+        self._tell(facts.BlankStateRead(read.request, read.group, read.slot, value))
 
     def discard(self) -> None:
         """Wipe the whole device."""

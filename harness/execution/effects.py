@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kvproof.reference.device import Draft
+from kvproof.reference.device import Draft, Layers
 from kvproof.reference.vocabulary import Copy, Work
 
 
@@ -26,6 +26,21 @@ class Move(NamedTuple):
 
     what: str
     copies: Sequence[Copy]
+    layers: Layers = "all"
+
+
+class BlankRead(NamedTuple):
+    """The read of the state that a request starts from."""
+
+    request: str
+    group: int
+    slot: int
+
+
+class Chore(NamedTuple):
+    """The wait until one of the engine's threads runs. It touches no memory."""
+
+    what: str
 
 
 class Fill(NamedTuple):
@@ -40,4 +55,4 @@ class Send(NamedTuple):
     work: Work
 
 
-Effect = Compute | Drafting | Move | Fill | Send
+Effect = Compute | Drafting | Move | BlankRead | Chore | Fill | Send

@@ -76,13 +76,16 @@ class EngineLoop(ABC):
         """Offer a request. It is live afterwards, unless it was refused."""
         self.catch_up()
         prompt, output, max_tokens = op.prompt, op.output, len(op.output)
-        if op.stops:
+        effects = [self._context.rules.request_flags.get(flag) for flag in op.flags]
+        if op.stops and "ignores stop" not in effects:
             output += (STOP_TOKEN,)
             max_tokens = len(output) + _TOKENS_ALLOWED_PAST_THE_STOP
         script = Script(len(prompt.tokens), prompt.symbols() + output)
         job = self.submitted[op.request] = Job(prompt, script, max_tokens, self.steps)
         if op.external:
             self._door.call("offer", op.request, op.external)
+        if op.flags:
+            self._door.call("flag", op.request, op.flags)
         is_queued = self._door.consents("submit", op.request, prompt.build(), max_tokens)
         fact = facts.Submitted(
             op.request,
@@ -93,6 +96,8 @@ class EngineLoop(ABC):
             priority=prompt.priority,
             is_plain=not prompt.media and not prompt.extra_ids,
             is_loaded=op.external > 0,
+            forgoes_hit="no hit" in effects,
+            forgoes_output="no output" in effects,
         )
         self._tell(fact)
         if is_queued:
@@ -107,6 +112,10 @@ class EngineLoop(ABC):
         self._door.call("abort", name)
         del self.live[name]
         self._tell(facts.Aborted(name))
+
+    def clear(self, op: ops.Clear) -> bool:
+        """Ask the engine to forget what is reusable, and say whether it did."""
+        return self._door.consents("clear_device" if op.keeps_host else "clear", op.preempt)
 
     def drain(self) -> None:
         """Let every load succeed, and run until every request has ended."""

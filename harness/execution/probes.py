@@ -64,7 +64,7 @@ class Prober:
         for probe in self._probes():
             self._used.serve(probe.prompt, doing)
             when_used = self._hit(probe, self._used, doing)
-            when_new = len(probe.prompt.tokens) - self._context.rules.hit_margin
+            when_new = self._most_owed(probe)
             rounds = 0
             while when_used < when_new and rounds < _ROUNDS:
                 rounds += 1
@@ -73,6 +73,13 @@ class Prober:
                     when_used = max(when_used, self._hit_when_used(probe, rounds))
             if rounds:
                 yield facts.Probed(probe.tier, rounds, when_new, when_used)
+
+    def _most_owed(self, probe: _Probe) -> int:
+        """Only the device of a cache that evicts as late as it can must give the hit in full."""
+        rules = self._context.rules
+        if probe.tier == "device" and not rules.evicts_early:
+            return len(probe.prompt.tokens) - rules.hit_margin
+        return 1
 
     def _hit_when_new(self, probe: _Probe) -> int:
         with self._new() as server:

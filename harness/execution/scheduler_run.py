@@ -20,6 +20,7 @@ from kvproof.harness.execution.probes import Doing, Prober, Server, unsaid
 from kvproof.harness.execution.run import REFUSED, UNUSED_TOKEN, Action, Run
 from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.properties import facts
+from kvproof.harness.properties.reached import shown_by_faults
 from kvproof.harness.properties.requests import Reader
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -59,6 +60,8 @@ class SchedulerRun(Run):
     def finish(self, doing: Doing) -> None:
         """Run until every request has ended, and see that the idle scheduler is as good as new."""
         self.reached.update(self.door.statistics())
+        self.reached.update(shown_by_faults(self.door.failpoints.fired))
+        self.door.failpoints.paused = True
         reached_by_ops = self.reached.copy()
         if not self._loop.has_work_in_flight:
             self._audit()
@@ -104,6 +107,9 @@ class SchedulerRun(Run):
     def _is_not_paused(self) -> bool:
         return not self._loop.is_paused
 
+    def _has_own_loop(self) -> bool:
+        return isinstance(self._loop, DeviceLoop)
+
     def _has_copies_in_flight(self) -> bool:
         return isinstance(self._loop, DeviceLoop) and bool(self._loop.copies_in_flight())
 
@@ -125,6 +131,7 @@ class SchedulerRun(Run):
             if not self.live and self._fits_with_ease(job):
                 self._doubtful_refusal = job
             return "too long"
+        self.reached.update(f"flag:{flag}" for flag in op.flags)
         if op.prompt.priority:
             self.reached["priorities"] += 1
         return ""
@@ -148,7 +155,7 @@ class SchedulerRun(Run):
     def _clear(self, op: ops.Clear) -> str:
         self._loop.catch_up()
         was_busy = bool(self.readers())
-        if not self.door.consents("clear_device" if op.keeps_host else "clear", op.preempt):
+        if not self._loop.clear(op):
             return self._refused_to_clear()
         self.reached["clears"] += 1
         if was_busy:
@@ -189,6 +196,14 @@ class SchedulerRun(Run):
         self.reached["late_copies"] += 1
         return ""
 
+    def _close(self, op: ops.Close) -> str:
+        self._own_loop.close_sessions()
+        return ""
+
+    def _fault(self, op: ops.Fault) -> str:
+        self.door.failpoints.arm(op)
+        return ""
+
     def _repeat(self, op: ops.Repeat) -> str:
         *many, last = op.prompts_to_serve(self.config.block_size)
         for prompt in many:
@@ -209,6 +224,8 @@ class SchedulerRun(Run):
         ops.Pause: Action(_pause, enabled=_is_not_paused),
         ops.Unpause: Action(_unpause, enabled=_is_paused),
         ops.Sleep: Action(_sleep),
+        ops.Close: Action(_close),
+        ops.Fault: Action(_fault, enabled=_has_own_loop),
         ops.Repeat: Action(_repeat, enabled=_has_no_requests),
     }
 

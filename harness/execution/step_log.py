@@ -5,11 +5,21 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from kvproof.harness.cases.wording import plural
-from kvproof.harness.execution.effects import Compute, Drafting, Effect, Fill, Move, Send
+from kvproof.harness.execution.effects import (
+    BlankRead,
+    Chore,
+    Compute,
+    Drafting,
+    Effect,
+    Fill,
+    Move,
+    Send,
+)
 from kvproof.reference.vocabulary import NO_SLOT, Config, Tier, Work
 
 _ENTRIES_TOLD_MAX = 2000  # The last ones.
 _BLOCKS_AT_EACH_END = 12
+_UNITS = {"full": "blocks", "window": "window blocks", "state": "state slots"}
 
 
 class InFlight(NamedTuple):
@@ -64,6 +74,10 @@ class StepLog:
                 yield from (f"step {number}: {self._work(work, 'computes')}" for work in batch)
             case Drafting(_, drafts):
                 yield f"the draft model runs for {', '.join(each.request for each in drafts)}"
+            case BlankRead(request, _, slot):
+                yield f"{request} starts from state slot {slot}"
+            case Chore(what):
+                yield what
             case Fill(work):
                 yield self._work(work, "loads from outside")
             case Send(work):
@@ -105,15 +119,18 @@ class StepLog:
         if not move.copies:
             return f"{move.what} of nothing"
         first = move.copies[0]
-        targets = self._blocks(first.target_tier, [copy.target for copy in move.copies])
+        targets = self._blocks(first.group, first.target_tier, [c.target for c in move.copies])
         if first.source == NO_SLOT:
             return f"{move.what} of {targets}"
-        sources = self._blocks(first.source_tier, [copy.source for copy in move.copies])
+        sources = self._blocks(first.group, first.source_tier, [c.source for c in move.copies])
         return f"{move.what} from {sources} to {targets}"
 
-    def _blocks(self, tier: Tier, slots: list[int]) -> str:
-        numbers = _listed([str(slot // self._config.block_size) for slot in slots])
-        return f"blocks {numbers}" if tier == "device" else f"{tier} blocks {numbers}"
+    def _blocks(self, group: int, tier: Tier, slots: list[int]) -> str:
+        """Where each group has a pool of its own, say which one it is."""
+        kind = "full" if self._is_one_pool else self._config.groups[group].kind
+        size = 1 if kind == "state" else self._config.block_size
+        listed = f"{_UNITS[kind]} {_listed([str(slot // size) for slot in slots])}"
+        return listed if tier == "device" else f"{tier} {listed}"
 
 
 def _listed(names: list[str]) -> str:

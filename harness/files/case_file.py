@@ -111,8 +111,9 @@ def case_file_of(
 
 def _needs_format_2(case: Case) -> bool:
     """A reader of format 1 would ignore a new field, and so run another case."""
-    capabilities = {op.needs().capability for op in case.ops}
-    return case.contract == "scheduler" and not capabilities <= {None, "loads"}
+    needs = [op.needs() for op in case.ops]
+    is_new = any(each.flags or each.capability not in (None, "loads") for each in needs)
+    return case.contract == "scheduler" and is_new
 
 
 def save_finding(

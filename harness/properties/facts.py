@@ -9,6 +9,7 @@ from kvproof.harness.cases.case import Contract
 from kvproof.harness.cases.failures import Hung, Killed, Raised, Stalled
 from kvproof.harness.cases.prompts import PromptData, ScopeData
 from kvproof.harness.properties.requests import Reader, Script
+from kvproof.reference.device import Layers
 from kvproof.reference.vocabulary import Copy, Counters, Entry, Event, Link, Snapshot, Tier
 
 if TYPE_CHECKING:
@@ -73,6 +74,16 @@ class Copied(Struct, frozen=True):
 
     what: str
     copies: Sequence[Copy]
+    layers: Layers = "all"
+
+
+class BlankStateRead(Struct, frozen=True):
+    """A request's first step went on from this value, as the state before its first token."""
+
+    request: str
+    group: int
+    slot: int
+    value: int
 
 
 class DraftWritten(Struct, frozen=True):
@@ -224,6 +235,8 @@ class Submitted(Struct, frozen=True):
     priority: int = 0
     is_plain: bool = True  # It has no media and no extra ids.
     is_loaded: bool = False  # An outside store holds some of it.
+    forgoes_hit: bool = False  # A flag says so.
+    forgoes_output: bool = False  # Likewise.
 
 
 class Scheduled(Struct, frozen=True):
@@ -446,8 +459,8 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     | {Cleared, ClearRefused, Damaged, Probing, Probed, GrowthSeen}
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
-    | {Located, Launched, Read, Loaded, Copied, DraftWritten, DraftRead}
-    | {Streamed, WentIdle, StillBusy}
+    | {Located, Launched, Read, Loaded, Copied, BlankStateRead, DraftWritten, DraftRead}
+    | {Streamed, WentIdle, StillBusy, Faulted}
     | {Submitted, Scheduled, Preempted, Sampled, Aborted, ReportedEnded, Draining, DrainStep}
     | {Planned, Started, Fed, Delivered, Cleared, ClearRefused, LastClearRefused, Probed}
     | {CountersSeen, EventsSeen, AuditSeen, GrowthSeen},

@@ -102,6 +102,15 @@ class RightKv(Check):
             if value != wanted:
                 raise self._wrong_kv(reader, group, position, value)
 
+    @hears(facts.BlankStateRead)
+    def _read_blank(self, fact: facts.BlankStateRead) -> None:
+        if found := self.context.fingerprints.meaning(fact.value):
+            message = (
+                f"{fact.request} starts from the state in slot {fact.slot},"
+                f" which was not wiped, and holds that of {found.describe()}"
+            )
+            raise Violation(self.name, "a first state is not blank", message)
+
     def _wrong_kv(self, reader: Reader, group: int, position: int, value: int) -> Violation:
         fingerprints, writer = self.context.fingerprints, self._history.author_of(value)
         evidence = _evidence(fingerprints, reader, group, position, value, writer or _NOBODY)

@@ -83,8 +83,11 @@ class Lineage:
         versions: defaultdict[_Cell, list[_Version]] = defaultdict(lambda: [_NEW])
         if not any(isinstance(entry, Copied) or entry.what != STEP for entry in self.log):
             return versions
+        other_model = "target" if is_draft else "draft"
         for time, entry in enumerate(self.log):
             if isinstance(entry, Copied):
+                if entry.layers == other_model:
+                    continue
                 for cell, version in self._results_of(entry, time, versions):
                     versions[cell].append(version)
             elif entry.is_draft == is_draft:

@@ -17,7 +17,8 @@ class _Client:
     script: Script
     sampled: int = 0  # Tokens of its output that the engine has fetched from the device.
     received: int = 0
-    may_end_early: bool = False  # Its load failed.
+    may_end_early: bool = False  # Its load failed, or it is too long, or it was aborted.
+    has_aborted: bool = False  # It may still be handed tokens, and is owed none.
 
 
 class DeliversItsTokens(Check):
@@ -32,11 +33,20 @@ class DeliversItsTokens(Check):
 
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
+        script = fact.script
+        if fact.forgoes_output:
+            script = Script(script.prompt_length, script.symbols[: script.prompt_length])
         if fact.is_queued:
-            self._clients[fact.request] = _Client(fact.script)
+            is_too_long = not self.context.room.is_within_context(len(script.symbols))
+            self._clients[fact.request] = _Client(script, may_end_early=is_too_long)
 
-    @hears(facts.Aborted, facts.ReportedEnded)
-    def _ended(self, fact: facts.Aborted | facts.ReportedEnded) -> None:
+    @hears(facts.Aborted)
+    def _aborted(self, fact: facts.Aborted) -> None:
+        if client := self._clients.get(fact.request):
+            client.may_end_early = client.has_aborted = True
+
+    @hears(facts.ReportedEnded)
+    def _ended(self, fact: facts.ReportedEnded) -> None:
         self._clients.pop(fact.request, None)
 
     @hears(facts.Loaded)
@@ -61,6 +71,8 @@ class DeliversItsTokens(Check):
         script, tokens = client.script, list(fact.tokens)
         start = script.prompt_length + client.received
         end = start + len(tokens)
+        if client.has_aborted and end > len(script.symbols):
+            raise self._overrun(fact.request, client, len(tokens))
         if client.received + len(tokens) > client.sampled:
             message = f"{fact.request} is handed {tokens}, which is more than was sampled for it"
             raise Violation(self.name, "a token is delivered that was not sampled", message)
@@ -74,8 +86,16 @@ class DeliversItsTokens(Check):
     @hears(facts.WentIdle)
     def _went_idle(self, fact: facts.WentIdle) -> None:
         for name, client in self._clients.items():
-            if client.received < client.sampled:
+            if client.received < client.sampled and not client.has_aborted:
                 raise self._lost(name, client, "never hears of the rest")
+
+    def _overrun(self, request: str, client: _Client, count: int) -> Violation:
+        wanted = len(client.script.symbols) - client.script.prompt_length
+        message = (
+            f"{request} was aborted, and is handed {counted(client.received + count, 'token')} in all,"
+            f" but its output ends after {wanted}"
+        )
+        return Violation(self.name, "an aborted request is handed too many tokens", message)
 
     def _lost(self, request: str, client: _Client, then: str) -> Violation:
         message = (

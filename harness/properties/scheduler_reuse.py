@@ -47,7 +47,7 @@ class SchedulerReuses(Check):
             return
         prompt, length_max = fact.prefixes, fact.script.prompt_length + fact.max_tokens
         is_alone = not self._jobs and self._idle_steps >= STEPS_TO_LET_GO
-        owed = 0 if fact.is_loaded else self._owed(prompt, is_alone=is_alone)
+        owed = 0 if fact.is_loaded or fact.forgoes_hit else self._owed(prompt, is_alone=is_alone)
         for other in self._jobs.values():
             other.is_alone = False
         self._jobs[fact.request] = _Job(
@@ -104,7 +104,8 @@ class SchedulerReuses(Check):
         if job := self._jobs.get(fact.request):
             job.computed = ([], 0)
             self._spec.survivors.unpin(fact.request)
-            self._spec.grow(fact.request, 0, job.length_max)
+            reserve = self.context.rules.preemption_reserve * len(self._jobs)
+            self._spec.grow(fact.request, 0, job.length_max + reserve)
 
     @hears(facts.ReportedEnded, facts.Aborted)
     def _ended(self, fact: facts.ReportedEnded | facts.Aborted) -> None:

@@ -17,7 +17,7 @@ class _Job:
     last_sampled: int = 0
     last_delivered: int = 0
     has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
-    may_end_early: bool = False  # Its load failed, or it cannot end within the context length.
+    may_end_early: bool = False  # Its load failed, it is too long, or it wants no output.
 
 
 @dataclass(slots=True)
@@ -46,9 +46,9 @@ class Progress(Check):
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
-            longest = self.context.limits.context_length
-            is_too_long = longest is not None and len(fact.script.symbols) > longest
-            self._live[fact.request] = _Job(fact.script, may_end_early=is_too_long)
+            is_too_long = not self.context.room.is_within_context(len(fact.script.symbols))
+            may_end_early = is_too_long or fact.forgoes_output
+            self._live[fact.request] = _Job(fact.script, may_end_early=may_end_early)
 
     @hears(facts.Sampled)
     def _sampled(self, fact: facts.Sampled) -> None:

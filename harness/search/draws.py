@@ -36,10 +36,11 @@ def draw_config(
     if shape != SMALL:
         states = rules.states_per_request if "state" in layout else 1
         usable_blocks += _further_blocks(choose, shape, size, states)
+    blocks = usable_blocks + rules.headroom_blocks
     return Config(
         block_size=size,
-        num_blocks=usable_blocks + rules.headroom_blocks,
-        groups=tuple(_draw_group(choose, rules, kind, size, shape) for kind in layout),
+        num_blocks=blocks,
+        groups=tuple(_draw_group(choose, rules, kind, size, blocks, shape) for kind in layout),
         host_blocks=tiers.get("host", 0),
         disk_blocks=tiers.get("disk", 0),
         partial_reuse=rules.partial_reuse and sometimes(choose),
@@ -85,13 +86,17 @@ def _further_blocks(choose: Choose, shape: Shape, block_size: int, states: int) 
 
 
 def _draw_group(
-    choose: Choose, rules: Rules, kind: GroupKind, block_size: int, shape: Shape
+    choose: Choose, rules: Rules, kind: GroupKind, block_size: int, blocks: int, shape: Shape
 ) -> Group:
     if kind == "window":
         has_sinks = rules.sinks and sometimes(choose)
         sinks = amount(choose, block_size + 1, shape.window) if has_sinks else 0
         window = shape.window or 1 + amount(choose, 2 * block_size)
-        return Group(kind, window=window, sinks=sinks)
+        own_blocks = None
+        if rules.small_window_pools and usually(choose, 3):
+            least = rules.headroom_blocks + 1
+            own_blocks = least + choose((blocks - least) // 2 + 1)
+        return Group(kind, window=window, sinks=sinks, num_blocks=own_blocks)
     if kind == "state" and not shape.crowd and sometimes(choose):
         enough_for_one = rules.states_per_request + rules.headroom_blocks
         return Group(kind, num_blocks=enough_for_one + tailed(choose, 6))

@@ -49,6 +49,7 @@ class Menu:
     uses_chunks: bool
     reuses_names: bool
     live_max: int  # Admits stop here. A fork or a submit may add one more.
+    flags: tuple[str, ...] = ()  # Those that its requests may have.
 
 
 class Moves(ABC, Generic[R]):
@@ -91,6 +92,7 @@ class Moves(ABC, Generic[R]):
             uses_chunks=rules.chunked_prefill and sometimes(choose),
             reuses_names=sometimes(choose, 4),
             live_max=_USUAL_LIVE + tailed(choose, 1),
+            flags=tuple(flag for flag in rules.request_flags if sometimes(choose, 4)),
         )
 
     # Single ops, by the table.

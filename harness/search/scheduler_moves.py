@@ -9,10 +9,17 @@ from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.scheduler_run import SchedulerRun
 from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed, usually
 from kvproof.harness.search.moves import Move, Moves
+from kvproof.reference.target import Rules
+from kvproof.reference.vocabulary import Config
 
 _USUAL_OUTPUT_MAX = 12
 _LAGGING_STEPS_MAX = 2
 _SLACK_STEPS = 32  # The end of a case waits for whatever is left, and judges it.
+
+
+def _has_a_disk(config: Config, rules: Rules) -> bool:
+    """Only the storage under an engine's own loop has fault points."""
+    return bool(rules.fault_points and config.disk_blocks)
 
 
 class SchedulerMoves(Moves[SchedulerRun]):
@@ -24,7 +31,7 @@ class SchedulerMoves(Moves[SchedulerRun]):
 
     def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
         """Submit it, and mostly let it start."""
-        yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
+        yield self.submit_of(choose, prompt, self._output_length(choose, usual=2))
         if not sometimes(choose, 4):
             yield self._one_step(choose)
 
@@ -51,14 +58,14 @@ class SchedulerMoves(Moves[SchedulerRun]):
     def arrive_together(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
         """Queue them all before the next step."""
         for prompt in prompts:
-            yield self._submit_of(choose, prompt, self._output_length(choose, usual=2))
+            yield self.submit_of(choose, prompt, self._output_length(choose, usual=2))
         yield self._one_step(choose)
 
     def gather(self, choose: Choose, prompts: Iterator[PromptData]) -> Iterator[Op]:
         """Let the first one start, and queue the rest. Long outputs keep many running at once."""
         output_length = pick(choose, (2, 4, 8, 1 + self.shape.crowd // 8))
         for number, prompt in enumerate(prompts):
-            yield self._submit_of(choose, prompt, output_length + choose(2))
+            yield self.submit_of(choose, prompt, output_length + choose(2))
             if number == 0:
                 yield ops.Schedule()
 
@@ -87,19 +94,21 @@ class SchedulerMoves(Moves[SchedulerRun]):
         if sometimes(choose, 3):  # Long enough to be cut into several chunks.
             prompt = prompt.followed_by(palette.tokens(choose, amount(choose, 12, most=64)))
         usual = min(2 * palette.block_size + 2, _USUAL_OUTPUT_MAX)
-        return self._submit_of(choose, prompt, self._output_length(choose, usual))
+        return self.submit_of(choose, prompt, self._output_length(choose, usual))
 
     def _output_length(self, choose: Choose, usual: int) -> int:
         return amount(choose, usual, self.shape.output, most=64)
 
-    def _submit_of(self, choose: Choose, prompt: PromptData, output_length: int) -> Op:
+    def submit_of(self, choose: Choose, prompt: PromptData, output_length: int) -> ops.Submit:
+        """Return the op that queues this prompt, with the features that the case draws."""
         output = self.palette.tokens(choose, output_length)
         external = 0
         if ops.Load in self.kinds and sometimes(choose):
             # The whole prompt is what a prefill server sends, so it gets a larger share.
             external = min(choose(len(prompt.tokens) * 3 // 2 + 1), len(prompt.tokens))
         name = self.new_name(self.run.submitted)
-        return ops.Submit(name, prompt, output, stops=sometimes(choose), external=external)
+        flags = tuple(flag for flag in self.menu.flags if sometimes(choose))
+        return ops.Submit(name, prompt, output, sometimes(choose), external, flags)
 
     def _one_step(self, choose: Choose) -> Op:
         accepted, in_flight = choose(3), sometimes(choose)
@@ -148,6 +157,13 @@ class SchedulerMoves(Moves[SchedulerRun]):
     def _load(self, choose: Choose) -> Op:
         return ops.Load(self.request_for(choose, ops.Load), fails=sometimes(choose, 3))
 
+    def _close(self, choose: Choose) -> Op:
+        return ops.Close()
+
+    def _fault(self, choose: Choose) -> Op:
+        point = pick(choose, self.run.rules.fault_points)
+        return ops.Fault(point, after=tailed(choose, 3), lasting=sometimes(choose, 4))
+
     def _has_room_to_submit(self) -> bool:
         return len(self.run.live) <= self.live_max
 
@@ -164,4 +180,6 @@ class SchedulerMoves(Moves[SchedulerRun]):
         ops.Pause: Move(_pause, weight=1, chance_in_four=1),
         ops.Unpause: Move(_unpause, weight=4),
         ops.Sleep: Move(_sleep, weight=1, chance_in_four=1),
+        ops.Close: Move(_close, weight=1, chance_in_four=2),
+        ops.Fault: Move(_fault, weight=2, chance_in_four=2, suits_case=_has_a_disk),
     }

@@ -34,6 +34,7 @@ def traits_of(config: Config, menu: Menu) -> Traits:
     return frozenset(
         (
             *menu.kinds,
+            *menu.flags,
             *palette.scope_fields,
             *config.options.items(),
             *(group.kind for group in config.groups),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown, Step
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
-from kvproof.harness.search.choices import Choose, pick, sometimes
+from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.moves import Moves
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
 
@@ -28,6 +28,11 @@ _SIBLINGS = (2, 2, 3)
 _CONTESTS = 5
 _LATECOMERS = (1, 2, 3)
 _FILLED_BLOCKS_MAX = 48
+_REQUESTS_AT_THE_BRIM = 3
+_MARGIN_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
+_OUTPUTS_AT_THE_BRIM = (1, 4, 16)
+_CONVERSATIONS = (1, 2, 3)
+_TURNS = (3, 5, 8)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
@@ -175,6 +180,40 @@ def _latecomers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
             return
 
 
+def _brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """A request is about as long as some pool, so that it is just taken, or just refused."""
+    config, palette, size = moves.run.config, moves.palette, moves.palette.block_size
+    for _ in range(_REQUESTS_AT_THE_BRIM):
+        blocks = min(pick(choose, config.capacities), _FILLED_BLOCKS_MAX)
+        length = max(blocks * size + 1 - choose(3 * size + _MARGIN_TOKENS), 2)
+        output_length = 1 + choose(min(length - 1, pick(choose, _OUTPUTS_AT_THE_BRIM)))
+        prompt = palette.fresh_prompt(choose, length - output_length)
+        yield moves.submit_of(choose, prompt, output_length)
+        yield from by_weight(choose, moves, choose(3))
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+
+
+def _conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """Each prompt is an earlier one, all of its answer and a little more, with the same flags."""
+    palette = moves.palette
+    openings = [palette.prompt(choose, ()) for _ in range(pick(choose, _CONVERSATIONS))]
+    next_turns = [moves.submit_of(choose, prompt, 1 + choose(4)) for prompt in openings]
+    for _ in range(pick(choose, _TURNS)):
+        turn = next_turns.pop(choose(len(next_turns)))
+        yield turn
+        yield from by_weight(choose, moves, choose(3))
+        if usually(choose, 4):
+            yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+        script = moves.run.submitted[turn.request].script
+        answer = tuple(map(script.token, range(script.prompt_length, len(script.symbols))))
+        prompt = turn.prompt.followed_by(answer + palette.tokens(choose, palette.length(choose, 1)))
+        next_turns.append(replace(moves.submit_of(choose, prompt, 1 + choose(4)), flags=turn.flags))
+
+
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
     """Return prompts of about as many blocks as the device has, if it is small."""
     config, palette = moves.run.config, moves.palette
@@ -237,5 +276,10 @@ def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> Prompt
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (_mixed,),
     "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
-    "scheduler": (*5 * [_mixed], _waves, *2 * [_siblings], *2 * [_latecomers]),
+    "scheduler": (
+        *6 * [_mixed],
+        *2 * [_siblings, _latecomers, _conversations],
+        _waves,
+        _brim,
+    ),
 }

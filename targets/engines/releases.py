@@ -171,6 +171,12 @@ def _missing_dependency(error: Exception, engine: str) -> str | None:
     return name if name and name.partition(".")[0] != engine else None
 
 
+def is_older(version: str, *, than: str) -> bool:
+    """Say whether a version is of an earlier series. One that tells no series is not."""
+    series = _series(version)
+    return series is not None and series < _number(Version(than))
+
+
 def _series(version: str) -> int | None:
     """Return the number of a version's series: 0.35.0rc1 and dev builds of 0.35 count as 0.35."""
     try:

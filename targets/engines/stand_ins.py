@@ -76,7 +76,13 @@ class _Finder(MetaPathFinder, Loader):
         pass
 
 
-def stand_in_for(*packages: str) -> None:
-    """Make importable those that are not installed. A call after the import is an error."""
+def stand_in_for(*packages: str) -> list[str]:
+    """Make importable, and return, those that are not installed. A later call is an error."""
     absent = [name for name in packages if name not in sys.modules and not find_spec(name)]
     sys.meta_path.append(_Finder(absent))
+    return absent
+
+
+def stand_in_module(name: str) -> None:
+    """Put a stand-in in the place of one module of an engine, unless it has been imported."""
+    sys.modules.setdefault(name, _StandIn(name))

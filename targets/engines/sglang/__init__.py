@@ -6,7 +6,7 @@ from functools import partial
 from kvproof.reference.target import Rules, Target
 from kvproof.targets.engines.releases import TRIAL_CONFIG, try_every_call
 from kvproof.targets.engines.sglang.tested import ENGINE
-from kvproof.targets.engines.stand_ins import stand_in_for
+from kvproof.targets.engines.sglang.imports import prepare_imports
 
 VARIANTS = {
     "": "SGLang's UnifiedRadixCache on its Rust core, as its server runs it.",
@@ -28,11 +28,7 @@ missing = ENGINE.missing
 def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the installed SGLang's cache, on the variant's core, or raise `UsageError`."""
     with ENGINE.loading():
-        # These look for the absent packages, and must not find the stand-ins.
-        import torch._dynamo  # noqa: F401
-        import transformers.modeling_utils  # noqa: F401
-
-        stand_in_for("triton", "torchvision", "tvm_ffi", "compressed_tensors")
+        prepare_imports()
         installed = ENGINE.installed_release()
         from kvproof.targets.engines.sglang.pools import request_rows
 

@@ -10,7 +10,7 @@ from vllm.v1.kv_offload.base import TransferResult
 
 from kvproof.reference.device import COMPUTE, Device, Ticket
 from kvproof.reference.vocabulary import Copy
-from kvproof.targets.engines.vllm.core.inert import Swap
+from kvproof.targets.engines.inert import Swap
 from kvproof.targets.engines.vllm.core.layers import Pool
 
 _STORE, _LOAD = "a store", "a load from the host"

@@ -13,8 +13,8 @@ from vllm.v1.worker.gpu import kv_connector as runner_connector
 
 from kvproof.reference.device import Device
 from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.inert import INERT, Swap, swapped
 from kvproof.targets.engines.vllm.core.copy_engines import NativeCopyEngine, SimpleCopyEngine
-from kvproof.targets.engines.vllm.core.inert import INERT, Swap, swapped
 from kvproof.targets.engines.vllm.core.layers import Layers, Pool
 from kvproof.targets.engines.vllm.core.outside_store import OutsideStore
 from kvproof.targets.engines.vllm.core.runner import SimulatedRunner

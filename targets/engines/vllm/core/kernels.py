@@ -8,7 +8,7 @@ from vllm.v1.worker import utils as worker_utils
 
 from kvproof.reference.device import Device, Draft, Ticket
 from kvproof.reference.vocabulary import NO_SLOT, Copy, Work
-from kvproof.targets.engines.vllm.core.inert import INERT, Inert, swapped
+from kvproof.targets.engines.inert import INERT, Inert, swapped
 from kvproof.targets.engines.vllm.core.layers import Pool
 from kvproof.targets.engines.vllm.core.rows import Row, Rows
 

@@ -151,7 +151,7 @@ class OutsideStore(base.KVConnectorBase_V1, base.SupportsHMA):  # type: ignore[m
             if with_states:
                 column = (end - 1) // table.block_size
                 slots[-1][-1] = self._pool.state_slot(blocks[table.place], column)
-        return Work(request, start, end - start, slots)
+        return Work(request, start, end - start, slots, samples=False)
 
     def _do_nothing(self, *_: object, **__: object) -> None:
         pass

@@ -17,7 +17,7 @@ from vllm.v1.worker.gpu.mm import encoder_runner
 from vllm.v1.worker.gpu.mm.encoder_cache import EncoderCache
 
 from kvproof.reference.device import Device, Ticket
-from kvproof.targets.engines.vllm.core.inert import INERT, Inert, Swap
+from kvproof.targets.engines.inert import INERT, Inert, Swap
 from kvproof.targets.engines.vllm.core.kernels import Kernels
 from kvproof.targets.engines.vllm.core.layers import Pool
 from kvproof.targets.engines.vllm.core.rows import Rows

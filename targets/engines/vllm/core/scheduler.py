@@ -11,11 +11,11 @@ from vllm.v1.engine import core
 
 from kvproof.reference.device import Device, Output
 from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Prompt
+from kvproof.targets.engines.inert import INERT, Swap, swapped
 from kvproof.targets.engines.vllm import translate
 from kvproof.targets.engines.vllm.core.engine_config import engine_config
 from kvproof.targets.engines.vllm.core.events import EventTap
 from kvproof.targets.engines.vllm.core.executor import SimulatedExecutor, SimulatedWorker, parts_of
-from kvproof.targets.engines.vllm.core.inert import INERT, Swap, swapped
 from kvproof.targets.engines.vllm.core.options import check_numbers, options_in_effect
 from kvproof.targets.engines.vllm.core.outside_store import OutsideStore
 from kvproof.targets.engines.vllm.core.requests import core_request

@@ -9,8 +9,8 @@ from typing import Any
 
 from kvproof.reference.device import Device
 from kvproof.reference.vocabulary import Config, Group, Media, Prompt, Scope, Work
+from kvproof.targets.engines.inert import Inert
 from kvproof.targets.engines.releases import Options
-from kvproof.targets.engines.vllm.core.inert import Inert
 from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler
 
 _ROOMY = Config(block_size=4, num_blocks=32, host_blocks=32, events=True)

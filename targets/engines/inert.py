@@ -1,4 +1,4 @@
-"""A stand-in for the parts of a model runner that have no bearing on KV."""
+"""Stand-ins for the parts of an engine that have no bearing on KV, and the way to put them in."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

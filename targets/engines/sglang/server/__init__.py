@@ -1,0 +1,1 @@
+"""SGLang's own Scheduler, and all that stands in for the processes and the GPU around it."""

@@ -1,0 +1,164 @@
+"""What is drawn of an SGLang deployment, and which of it applies to one config."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kvproof.reference.lifecycle import blocks_needed
+from kvproof.reference.target import FlagEffect, UsageError
+from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.releases import Options
+
+
+class _Option(NamedTuple):
+    values: tuple[bool | int | str, ...]
+    meaning: str
+
+
+_RARELY_TRUE = (False, False, False, True)
+_POLICIES = (
+    "lpm",
+    "dfs-weight",
+    "lof",
+    "random",
+    "routing-key",
+    "hrrn",
+    "shortest-prefill-first",
+    "uniboost",
+)
+_EVICTION_POLICIES = ("lfu", "slru", "priority", "tlru", "joint_lru", "state_cost")
+_REAL_MAMBA_CHUNK = 64
+_SMALL_MAMBA_CHUNK = 4
+
+_OPTIONS = {
+    # Scheduling.
+    "overlap": _Option((True, True, False), "the overlap scheduler"),
+    "cuda_graphs": _Option((True, False), "a step tells the scheduler early that it has read"),
+    "chunk": _Option(
+        (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
+    ),
+    "mixed_chunks": _Option((False, True), "enable_mixed_chunk"),
+    "running_max": _Option((8, 2, 4, 256), "max_running_requests"),
+    "policy": _Option((*6 * ["fcfs"], *_POLICIES), "schedule_policy"),
+    "priorities": _Option(
+        ("off", "off", "high_first", "low_first"), "priority scheduling, under fcfs or lof"
+    ),
+    "retraction": _Option(("length", "priority"), "retraction_policy, with priorities"),
+    "conservativeness": _Option((100, 30, 1), "schedule_conservativeness, as a percentage"),
+    "retract_every": _Option((0, 0, 0, 2, 5), "SGLang's test of retraction, every so many steps"),
+    "prefills_max": _Option((0, 0, 0, 1), "prefill_max_requests, or 0 for no limit"),
+    "decode_interval": _Option((0, 0, 0, 2), "prefill_decode_interval"),
+    "free_slots_min": _Option((0, 0, 0, 2), "min_free_slots_delay, or 0 for none"),
+    "max_loras": _Option((0, 0, 1, 2), "max_device_loras, or 0 for no limit"),
+    "pause_mode": _Option(("in_place", "retract"), "how a pause keeps requests"),
+    "long_context": _Option(_RARELY_TRUE, "a context length that some pool cannot hold"),
+    "sessions": _Option(
+        ("none", "none", "radix", "plain", "streaming"), "what the flag `session` asks for"
+    ),
+    "drafts": _Option((0, 0, 0, 1, 3), "EAGLE's speculative_num_steps, with a top-k of 1"),
+    # The tree.
+    "core": _Option(("rust", "python"), "the tree core"),
+    "radix": _Option((*11 * [True], False), "the radix cache; off only with no host tier"),
+    "eviction": _Option((*8 * ["lru"], *_EVICTION_POLICIES), "radix_eviction_policy"),
+    "window_interval": _Option((1, 4), "SGLANG_SWA_EVICTION_INTERVAL"),
+    "state_buffer": _Option(
+        ("extra_buffer", "extra_buffer", "extra_buffer_lazy", "no_buffer"),
+        "mamba_radix_cache_strategy; no_buffer needs pages of 1, and turns overlap off",
+    ),
+    "states_per_path": _Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
+    # HiCache, in the cases that have a host tier.
+    "write_policy": _Option(
+        ("write_through", "write_back", "write_through_selective"), "hicache_write_policy"
+    ),
+    "small_host": _Option(
+        _RARELY_TRUE, "the host has only the config's blocks, and not a copy of the device's too"
+    ),
+    "short_loads": _Option((False, True, True), "a host hit of under 10 tokens is loaded too"),
+    # Its storage, in those that have a disk tier too.
+    "storage": _Option((False, True, True), "a storage backend"),
+    "prefetch": _Option(
+        ("wait_complete", "wait_complete", "best_effort", "timeout"),
+        "hicache_storage_prefetch_policy; the timeout is one turn",
+    ),
+    "host_mode": _Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
+    # Disaggregation.
+    "decode_only": _Option((*5 * [False], True), "disaggregation_mode decode"),
+    "decode_radix": _Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
+    "decode_backup": _Option(
+        ("cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
+    ),
+}
+
+_LEAST = {"running_max": 1, "conservativeness": 1, "window_interval": 1, "states_per_path": -1}
+
+MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
+DRAWN: Options = {name: option.values for name, option in _OPTIONS.items()}
+
+FLAGS: Mapping[str, FlagEffect] = {
+    "ignore_eos": "ignores stop",
+    "prefill_only": "no output",
+    "logprobs": "none",  # No batch with one is mixed.
+    "prompt_logprobs": "no hit",
+    "routing_key": "none",
+    "session": "none",
+    "shared_history": "none",  # Of a streaming session.
+}
+
+
+def check_numbers(options: Mapping[str, Any]) -> None:
+    """Raise `UsageError` for a number that no case can run with. It was pinned, or written."""
+    for name, value in options.items():
+        if isinstance(value, int) and value < (least := _LEAST.get(name, 0)):
+            raise UsageError(f"the option {name} is {value}, and must be at least {least}")
+
+
+def mamba_chunk(config: Config) -> int:
+    """Return the tokens between the states that a prefill can keep. Small pages scale it down."""
+    return _SMALL_MAMBA_CHUNK if config.block_size <= _SMALL_MAMBA_CHUNK else _REAL_MAMBA_CHUNK
+
+
+def options_in_effect(config: Config) -> dict[str, Any]:
+    """Return a value for every option. One that SGLang would refuse here has its default."""
+    defaults: dict[str, Any] = {name: option.values[0] for name, option in _OPTIONS.items()}
+    options = {**defaults, **config.options}
+    has_states = any(group.kind == "state" for group in config.groups)
+    has_windows = any(group.kind == "window" for group in config.groups)
+
+    def unless(does_apply: object, *names: str) -> None:
+        if not does_apply:
+            options.update({name: defaults[name] for name in names})
+
+    # Each line may depend on what those above it have settled.
+    unless(not (has_windows and config.host_blocks), "decode_only")
+    unless(options["decode_only"], "decode_radix", "decode_backup")
+    unless(not options["decode_only"], "sessions", "mixed_chunks", "radix", "host_mode")
+    if options["decode_only"]:
+        options["decode_radix"] |= config.host_blocks > 0
+        options["radix"] = options["decode_radix"]
+    unless(options["policy"] in ("fcfs", "lof"), "priorities")
+    unless(options["priorities"] != "off", "retraction")
+    unless(options["priorities"] == "off" and not has_states, "decode_backup")
+    unless(options["chunk"], "mixed_chunks")
+    unless(not config.host_blocks, "radix")
+    unless(options["radix"], "sessions", "eviction", "state_buffer")
+    if options["eviction"] in ("joint_lru", "state_cost"):
+        unless(options["sessions"] != "radix", "eviction")
+    unless(config.host_blocks, "write_policy", "small_host", "short_loads")
+    unless(config.host_blocks and config.disk_blocks, "storage")
+    unless(options["storage"], "prefetch", "host_mode")
+    unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
+    unless(has_windows, "window_interval")
+    unless(has_states, "state_buffer", "states_per_path")
+    if options["state_buffer"] == "no_buffer":
+        unless(config.block_size == 1, "state_buffer")
+    if options["state_buffer"] == "extra_buffer_lazy":
+        unless(options["overlap"] and not options["decode_only"], "state_buffer")
+    options["overlap"] &= options["state_buffer"] != "no_buffer"
+    grid = max(mamba_chunk(config), config.block_size) if has_states else config.block_size
+    options["chunk"] += -options["chunk"] % grid
+    return options
+
+
+def _holds_two_windows(config: Config) -> bool:
+    """A host that is only a buffer needs that: one to write from, and one to read into."""
+    pools = zip(config.groups, config.capacities, strict=True)
+    return all(2 * blocks_needed(each.window, config.block_size) <= size for each, size in pools)

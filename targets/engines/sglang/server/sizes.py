@@ -1,0 +1,43 @@
+"""How long a request may be in one of SGLang's pools."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kvproof.reference.vocabulary import Config
+
+_TOKENS_KEPT_FROM_A_PROMPT = 6
+
+
+def draft_tokens(options: Mapping[str, Any]) -> int:
+    """Return the positions of one request's step under EAGLE, or 0 with no drafts."""
+    return int(options["drafts"] + 1) if options["drafts"] else 0
+
+
+def tokens_in_tightest_pool(config: Config) -> int:
+    """Count the slots of the smaller attention pool."""
+    pools = zip(config.groups, config.capacities, strict=True)
+    return min(blocks for group, blocks in pools if group.kind != "state") * config.block_size
+
+
+def can_start(config: Config) -> bool:
+    """SGLang refuses a window's pool that has no room for a window and a page."""
+    pools = zip(config.groups, config.capacities, strict=True)
+    size = config.block_size
+    return all(group.window + size <= blocks * size for group, blocks in pools)
+
+
+def margin(config: Config, options: Mapping[str, Any]) -> int:
+    """Return the most tokens of a pool that a request cannot fill, though it is alone.
+
+    Its prompt is rounded up to a page, admission keeps another, and two steps hold drafts.
+    """
+    pages = 2 * config.block_size + 1
+    return max(pages, _TOKENS_KEPT_FROM_A_PROMPT) + 2 * draft_tokens(options)
+
+
+def context_length(config: Config, options: Mapping[str, Any]) -> int:
+    """Return the server's. Unless it is to be long, any request of that length fits each pool."""
+    if options["long_context"]:
+        return 2 * config.capacities[0] * config.block_size
+    fitting = tokens_in_tightest_pool(config) - 2 * config.block_size - 1 - draft_tokens(options)
+    return max(fitting, _TOKENS_KEPT_FROM_A_PROMPT + draft_tokens(options) + 1)
