@@ -42,6 +42,7 @@ class Output(NamedTuple):
     request: str
     tokens: Sequence[int]
     is_last: bool = False
+    error: str = ""  # Why the engine gave the request up, in its own words.
 
 
 class Device(Protocol):

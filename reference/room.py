@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kvproof.reference.lifecycle import blocks_needed, positions_read
 from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config, Group
+from kvproof.reference.vocabulary import Config, Group, GroupKind
 
 _BLOCKS_ANY_ENGINE_MAY_RESERVE = 4
 
@@ -45,6 +45,16 @@ class Room:
         """Say whether one request of this length fits twice over, and leaves a reserve."""
         needs = self.needs([Span(0, length)])
         return self.fits([2 * need + _BLOCKS_ANY_ENGINE_MAY_RESERVE for need in needs])
+
+    def own_pool_too_small_for(self, length: int) -> GroupKind | None:
+        """Name the first group that has a pool to itself, and need not hold such a request."""
+        if self._rules.shared_pool:
+            return None
+        pools = zip(self._config.groups, self.needs([Span(0, length)]), self.capacities, strict=True)
+        for group, need, capacity in pools:
+            if group.kind != "state" and need + self._rules.headroom_blocks > capacity:
+                return group.kind
+        return None
 
     def is_within_context(self, length: int) -> bool:
         """Say whether no declared context length stands in the way of a request this long."""

@@ -158,10 +158,10 @@ class DeviceLoop(EngineLoop):
             self._log.add(Said("no request is scheduled"))
             self._tell_of_plan((), ())
         self._tell_aborted(aborts)
-        for request, tokens, is_last in outputs:
-            self._tell(facts.Streamed(request, tokens, is_last))
+        for request, tokens, is_last, error in outputs:
+            self._tell(facts.Streamed(request, tokens, is_last and not error))
             if is_last:
-                self._end(request)
+                self._end(request, error)
         may_have_lost_one = note == IDLE and self.live and not self.is_paused
         if may_have_lost_one and not self._door.consents("is_busy"):
             self._tell(facts.WentIdle())

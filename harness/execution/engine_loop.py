@@ -172,10 +172,10 @@ class EngineLoop(ABC):
         is_stale = may_be_dropped or was_preempted
         self._tell(facts.Delivered(result.reader, result.last_position, is_stale))
 
-    def _end(self, name: str) -> None:
+    def _end(self, name: str, error: str = "") -> None:
         job = self.live.pop(name, None)
-        self._log.add(Said("ends", name))
-        self._tell(facts.ReportedEnded(name))
+        self._log.add(Said("fails" if error and job else "ends", name))
+        self._tell(facts.ReportedEnded(name, error))
         if job:
             self.last_ended = job
             self._reached["finished"] += 1

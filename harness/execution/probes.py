@@ -121,6 +121,8 @@ class Prober:
         blocks = min(max(self._half_pool() - 2, 1), _DEVICE_BLOCKS_MAX)
         yield _Probe("device", self._prompt("device", blocks))
 
+        if self._context.rules.favours_old_blocks:
+            return
         # Fillers of just the blocks above a tier make the prompt's one block the last to arrive.
         blocks_above = min(config.capacities)
         lower_tiers: dict[Tier, int] = {"host": config.host_blocks, "disk": config.disk_blocks}

@@ -307,6 +307,7 @@ class ReportedEnded(Struct, frozen=True):
     """The scheduler reported that a request is over."""
 
     request: str
+    error: str = ""  # Why the engine gave it up, if it did.
 
 
 class Draining(Struct, frozen=True):
@@ -324,7 +325,7 @@ class Streamed(Struct, frozen=True):
 
     request: str
     tokens: Sequence[int]
-    is_last: bool = False
+    is_last: bool = False  # And the request did not fail.
 
 
 class WentIdle(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """What only a scheduler can get wrong: `progress`, and what it gives the model to run."""
 
+import re
 from dataclasses import dataclass
 
 from kvproof.harness.cases.violation import Violation
@@ -7,6 +8,7 @@ from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Script
 
+_NAME_OR_NUMBER = re.compile(r"[\d=']")
 _SLACK_STEPS = 20
 _IDLE_STEPS_OF_A_STANDSTILL = 10
 
@@ -92,6 +94,10 @@ class Progress(Check):
         job = self._live.pop(fact.request, None)
         if job:
             self._has_progressed = True
+        if job and not job.may_end_early and fact.error:
+            message = f"the engine gives up {fact.request}, which fits, and says: {fact.error}"
+            cause = " ".join(word for word in fact.error.split() if not _NAME_OR_NUMBER.search(word))
+            raise Violation(self.name, "a request is dropped", message, cause=cause)
         if job and not job.may_end_early and not job.script.is_done(job.last_delivered):
             message = f"{fact.request} is reported as ended before it has generated its output"
             if self.context.limits.context_length is None:
@@ -120,8 +126,8 @@ class Progress(Check):
         is_standstill = self._idle_steps >= _IDLE_STEPS_OF_A_STANDSTILL
         how = "nothing is scheduled" if is_standstill else "the same work is done again and again"
         message = (
-            f"{' and '.join(self._live)} can fit,"
-            f" but gained no token in {self._stalled_steps_max} steps: {how}"
+            f"the scheduler took {' and '.join(self._live)},"
+            f" which gained no token in {self._stalled_steps_max} steps: {how}"
         )
         raise Violation(self.name, how, message, cause=self._clue(is_standstill=is_standstill))
 
@@ -129,8 +135,12 @@ class Progress(Check):
         if is_standstill and self._steps_since_a_copy < _IDLE_STEPS_OF_A_STANDSTILL:
             return "copies go on all the while"
         longest = max((len(job.script.symbols) for job in self._live.values()), default=0)
-        is_roomy = self.context.room.fits_with_ease(longest)
-        return "" if is_roomy else "the pool has little room to spare"
+        longest_prompt = max((job.script.prompt_length for job in self._live.values()), default=0)
+        room = self.context.room
+        for what, length in ("prompt", longest_prompt), ("request", longest):
+            if kind := room.own_pool_too_small_for(length):
+                return f"a {what} nearly fills the {kind} pool"
+        return "" if room.fits_with_ease(longest) else "the pool has little room to spare"
 
 
 class Fairness(Check):

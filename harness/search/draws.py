@@ -1,6 +1,7 @@
 """Draw a config."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kvproof.harness.cases.case import Contract
 from kvproof.harness.cases.configs import Layout, block_sizes
@@ -16,6 +17,7 @@ _CASES_PER_LARGE_BLOCK_SIZE = 10
 # Most pools are small enough to evict. The large one is where hits are owed.
 _POOL_BLOCKS = (4, 2, 3, 6, 8, 12, 40, 40)
 _POOL_BLOCKS_ABOVE_TIERS = (4, 3, 6, 8, 12)
+_WINDOW_POOL_MAX = 24
 _TIER_BLOCKS = (2, 4, 8, 1, 0)
 
 
@@ -36,17 +38,28 @@ def draw_config(
     if shape != SMALL:
         states = rules.states_per_request if "state" in layout else 1
         usable_blocks += _further_blocks(choose, shape, size, states)
-    blocks = usable_blocks + rules.headroom_blocks
-    return Config(
+    config = Config(
         block_size=size,
-        num_blocks=blocks,
-        groups=tuple(_draw_group(choose, rules, kind, size, blocks, shape) for kind in layout),
+        num_blocks=usable_blocks + rules.headroom_blocks,
+        groups=tuple(_draw_group(choose, rules, kind, size, shape) for kind in layout),
         host_blocks=tiers.get("host", 0),
         disk_blocks=tiers.get("disk", 0),
         partial_reuse=rules.partial_reuse and sometimes(choose),
         events="events" in profile.capabilities[contract] and sometimes(choose, 3),
         options={name: pick(choose, values) for name, values in rules.options.items()},
     )
+    if rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
+        return _with_a_tight_window(choose, config)
+    return config
+
+
+def _with_a_tight_window(choose: Choose, config: Config) -> Config:
+    """Enlarge the other pools, and let a window fill up to half of its own."""
+    blocks = config.num_blocks
+    window = 2 + choose(min(blocks, _WINDOW_POOL_MAX) * config.block_size // 2)
+    tight = Group("window", window=window, num_blocks=blocks)
+    groups = tuple(tight if group.kind == "window" else group for group in config.groups)
+    return replace(config, num_blocks=blocks * pick(choose, (2, 3)), groups=groups)
 
 
 def _draw_layout(choose: Choose, rules: Rules, shape: Shape) -> Layout:
@@ -86,17 +99,13 @@ def _further_blocks(choose: Choose, shape: Shape, block_size: int, states: int) 
 
 
 def _draw_group(
-    choose: Choose, rules: Rules, kind: GroupKind, block_size: int, blocks: int, shape: Shape
+    choose: Choose, rules: Rules, kind: GroupKind, block_size: int, shape: Shape
 ) -> Group:
     if kind == "window":
         has_sinks = rules.sinks and sometimes(choose)
         sinks = amount(choose, block_size + 1, shape.window) if has_sinks else 0
         window = shape.window or 1 + amount(choose, 2 * block_size)
-        own_blocks = None
-        if rules.small_window_pools and usually(choose, 3):
-            least = rules.headroom_blocks + 1
-            own_blocks = least + choose((blocks - least) // 2 + 1)
-        return Group(kind, window=window, sinks=sinks, num_blocks=own_blocks)
+        return Group(kind, window=window, sinks=sinks)
     if kind == "state" and not shape.crowd and sometimes(choose):
         enough_for_one = rules.states_per_request + rules.headroom_blocks
         return Group(kind, num_blocks=enough_for_one + tailed(choose, 6))

@@ -31,6 +31,9 @@ _FILLED_BLOCKS_MAX = 48
 _REQUESTS_AT_THE_BRIM = 3
 _MARGIN_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
 _OUTPUTS_AT_THE_BRIM = (1, 4, 16)
+_VISITS = (6, 10, 16)
+_OUTPUT_OF_A_VISIT_MAX = 5
+_STEPS_BETWEEN_VISITS_MAX = 3
 _CONVERSATIONS = (1, 2, 3)
 _TURNS = (3, 5, 8)
 _HABITS_MAX = 3
@@ -51,6 +54,8 @@ _MARATHON_PROMPTS = 40
 def draw_small_workload(choose: Choose, case: Case) -> Workload:
     """Return one that suits the case. Most draw their ops one by one."""
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
+    if has_lower_tier and case.contract == "scheduler" and sometimes(choose, 3):
+        return _regulars
     if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
         return _waves
     groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
@@ -195,6 +200,25 @@ def _brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
             return
 
 
+def _regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """A few long prompts come back, a little longer, while others are running and evicting them."""
+    config, palette = moves.run.config, moves.palette
+    room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
+    known: list[PromptData] = []
+    for _ in range(pick(choose, _VISITS)):
+        if len(known) < 2 or sometimes(choose, 4):
+            prompt = palette.fresh_prompt(choose, 1 + room // 4 + choose(room // 2))
+            known.append(prompt)
+        else:
+            prompt = pick(choose, known).followed_by(palette.tokens(choose, choose(room // 4 + 1)))
+        yield moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
+        for _ in range(choose(_STEPS_BETWEEN_VISITS_MAX)):
+            yield from moves.step_together(choose)
+        yield from moves.leave(choose, staying=moves.live_max - 1)
+        if moves.is_stuck:
+            return
+
+
 def _conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """Each prompt is an earlier one, all of its answer and a little more, with the same flags."""
     palette = moves.palette
@@ -280,6 +304,7 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
         *6 * [_mixed],
         *2 * [_siblings, _latecomers, _conversations],
         _waves,
+        _regulars,
         _brim,
     ),
 }

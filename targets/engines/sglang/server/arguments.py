@@ -85,8 +85,8 @@ def _pools(config: Config, options: Mapping[str, Any]) -> Arguments:
     }
     if options["eviction"] == "tlru":
         arguments["radix_eviction_policy_config"] = {"threshold": 2 * page}
-    if not options["radix"] and any(group.kind == "window" for group in config.groups):
-        arguments["max_running_requests"] = None  # Or that would size the window's pool.
+    if sizes.has_no_request_limit(config, options):
+        arguments["max_running_requests"] = None
     for group, blocks in zip(config.groups, config.capacities, strict=True):
         if group.kind == "window":  # SGLang rounds the product down.
             arguments["swa_full_tokens_ratio"] = min((blocks * page + 0.5) / (full_blocks * page), 1)
@@ -94,10 +94,16 @@ def _pools(config: Config, options: Mapping[str, Any]) -> Arguments:
             arguments |= {
                 "max_mamba_cache_size": blocks,
                 "mamba_radix_cache_strategy": options["state_buffer"],
-                "mamba_track_interval": max(mamba_chunk(config), sizes.draft_tokens(options)),
+                "mamba_track_interval": _track_interval(config, options),
                 "mamba_max_states_per_path": options["states_per_path"] or None,
             }
     return arguments
+
+
+def _track_interval(config: Config, options: Mapping[str, Any]) -> int:
+    """A real one is 256 tokens, so that no two steps in a row reach the end of one."""
+    least, chunk = max(3 * sizes.draft_tokens(options), 1), mamba_chunk(config)
+    return least + -least % chunk
 
 
 def _drafts(options: Mapping[str, Any]) -> Arguments:

@@ -81,7 +81,7 @@ class Client:
     def outputs_in(self, message: Any) -> Iterator[Output]:
         """Yield what a message from the scheduler hands to each request."""
         if isinstance(message, messages.AbortReq):
-            yield self._heard(message.rid, [], {"type": "abort"})
+            yield self._heard(message.rid, [], message.finished_reason or {"type": "abort"})
         elif isinstance(message, messages.BatchTokenIDOutput):
             spans = pairwise(message.output_ids_offsets)
             rows = zip(message.rids, spans, message.finished_reasons, strict=True)
@@ -89,14 +89,16 @@ class Client:
                 yield self._heard(request_id, list(message.output_ids_flat[start:end]), reason)
 
     def _heard(self, request_id: str, tokens: list[int], reason: Any) -> Output:
+        is_abort = bool(reason) and reason["type"] == "abort"
         if request_id in self._turns:
             session, so_far = self._turns[request_id]
             so_far += tokens
             if reason:
                 del self._turns[request_id]
-            if reason and reason["type"] != "abort":
+            if reason and not is_abort:
                 session.history, session.last_turn = so_far, request_id
-        return Output(name_of(request_id), tokens, is_last=bool(reason))
+        error = (reason.get("message") or "Aborted") if is_abort else ""
+        return Output(name_of(request_id), tokens, bool(reason), error)
 
     def _idle_session_for(self, prompt: Prompt) -> _Session | None:
         busy = {session.name for session, _ in self._turns.values()}

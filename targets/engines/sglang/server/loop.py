@@ -38,7 +38,7 @@ class SteppedScheduler(scheduler.Scheduler):  # type: ignore[misc]
         self._turns = 0
         super().__init__(arguments, SimpleNamespace(nccl_port=1, instance_id="kvproof"))
         self._war_barrier_enabled = True  # As on CUDA.
-        self._hear_of_releases()
+        self._hear_of_retractions()
         # A session whose close had to wait is reaped each second. Here a turn is a second.
         reap = self.session_controller.maybe_reap
         self.session_controller.maybe_reap = lambda now: reap(self._turns)
@@ -85,13 +85,12 @@ class SteppedScheduler(scheduler.Scheduler):  # type: ignore[misc]
             self._streams.device.fetch(step)
         super().process_batch_result(batch, result)
 
-    def _hear_of_releases(self) -> None:
-        retirer = self.request_retirer
-        retract, send_abort = retirer.retract, retirer.release
+    def _hear_of_retractions(self) -> None:
+        retract = self.request_retirer.retract
 
         def retracted(req: Any, **how: Any) -> Any:
-            self._model.forget(req.rid)
+            self._model.note_retraction(req)
             self._streams.device.preempted([name_of(req.rid)])
             return retract(req, **how)
 
-        retirer.retract = retracted
+        self.request_retirer.retract = retracted

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from sglang.srt.layers.logits_processor import LogitsProcessorOutput
@@ -35,7 +36,7 @@ class SimulatedModel:
         self.last_step: Ticket | None = None
         self._config = config
         self._streams = streams
-        self._started: set[str] = set()
+        self._started: WeakSet[Any] = WeakSet()
         self._requests: Mapping[str, Any] = {}
         self._unfinished_prompt: str | None = None
 
@@ -45,9 +46,9 @@ class SimulatedModel:
         is_chunk = batch.forward_mode.is_extend() and batch.chunked_req is not None
         self._unfinished_prompt = batch.chunked_req.rid if is_chunk else None
 
-    def forget(self, request_id: str) -> None:
+    def note_retraction(self, req: Any) -> None:
         """Hear that a request has lost its slots."""
-        self._started.discard(request_id)
+        self._started.discard(req)
 
     def run_target(self, runner: Any, batch: Any) -> Any:
         """Launch a step, and return logits from which SGLang samples the harness's tokens."""
@@ -96,10 +97,9 @@ class SimulatedModel:
             translate = runner.token_to_kv_pool_allocator.translate_loc_from_full_to_swa
             in_window = translate(torch.tensor(row.slots).clamp_(min=0))
             slots.append(self._without_padding(in_window.tolist()))
-        tokens = None
-        if row.request_id not in self._started:
-            self._started.add(row.request_id)
-            req = self._requests[row.request_id]
+        req, tokens = self._requests[row.request_id], None
+        if req not in self._started:
+            self._started.add(req)
             tokens = [*req.origin_input_ids, *req.output_ids]
         return Work(
             name_of(row.request_id),

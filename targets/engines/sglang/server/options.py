@@ -50,7 +50,7 @@ _OPTIONS = {
     "free_slots_min": _Option((0, 0, 0, 2), "min_free_slots_delay, or 0 for none"),
     "max_loras": _Option((0, 0, 1, 2), "max_device_loras, or 0 for no limit"),
     "pause_mode": _Option(("in_place", "retract"), "how a pause keeps requests"),
-    "long_context": _Option(_RARELY_TRUE, "a context length that some pool cannot hold"),
+    "long_context": _Option(_RARELY_TRUE, "a context length that the pool cannot hold"),
     "sessions": _Option(
         ("none", "none", "radix", "plain", "streaming"), "what the flag `session` asks for"
     ),
@@ -130,7 +130,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     # Each line may depend on what those above it have settled.
     unless(not (has_windows and config.host_blocks), "decode_only")
     unless(options["decode_only"], "decode_radix", "decode_backup")
-    unless(not options["decode_only"], "sessions", "mixed_chunks", "radix", "host_mode")
+    unless(not options["decode_only"], "sessions", "mixed_chunks", "radix")
     if options["decode_only"]:
         options["decode_radix"] |= config.host_blocks > 0
         options["radix"] = options["decode_radix"]
@@ -139,11 +139,12 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(options["priorities"] == "off" and not has_states, "decode_backup")
     unless(options["chunk"], "mixed_chunks")
     unless(not config.host_blocks, "radix")
+    unless(options["radix"] or options["policy"] != "shortest-prefill-first", "policy")
     unless(options["radix"], "sessions", "eviction", "state_buffer")
     if options["eviction"] in ("joint_lru", "state_cost"):
         unless(options["sessions"] != "radix", "eviction")
     unless(config.host_blocks, "write_policy", "small_host", "short_loads")
-    unless(config.host_blocks and config.disk_blocks, "storage")
+    unless(config.host_blocks and config.disk_blocks and not options["decode_only"], "storage")
     unless(options["storage"], "prefetch", "host_mode")
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
     unless(has_windows, "window_interval")

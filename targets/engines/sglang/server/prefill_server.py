@@ -112,6 +112,11 @@ class _Receiver(FakeKVReceiver):  # type: ignore[misc]
             return self.conclude_state
         return KVPoll.Transferring if self._destination else KVPoll.WaitingForInput
 
+    def failure_exception(self) -> None:
+        """Raise, as a real one does, only if the transfer is what failed."""
+        if self.conclude_state == KVPoll.Failed:
+            raise ConnectionError("the transfer failed")
+
     def ensure_abort_notified(self, **_: object) -> None:
         self.abort_notified = True
 

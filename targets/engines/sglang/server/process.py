@@ -1,6 +1,6 @@
 """What SGLang keeps for its whole process, made one engine's own for the length of a call."""
 
-import logging
+import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
@@ -14,6 +14,7 @@ from sglang.srt.arg_groups import mamba_hook, speculative_hook
 from sglang.srt.distributed import bootstrap
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
+from sglang.srt.managers.schedule_policies.rankers import cache_agnostic
 from sglang.srt.mem_cache import kv_cache_configurator, unified_radix_cache
 from sglang.srt.mem_cache.cpp_utils import native_hash
 from sglang.srt.mem_cache.pool_host import common as host_pools
@@ -47,6 +48,7 @@ class Process:
             (scheduler, "TEST_RETRACT_INTERVAL", options["retract_every"]),
             (current_platform, "empty_cache", INERT),  # It would collect all garbage.
             (native_hash, "_load_native_hash_module", PageHasher),
+            (cache_agnostic, "random", random.Random(0)),  # For the policy of that name.
             (scheduler, "logging", INERT),  # It warns of each refused flush, past its own logger.
             (torch.Tensor, "pin_memory", _itself),
         ]

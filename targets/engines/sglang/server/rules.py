@@ -1,5 +1,6 @@
 """What SGLang's scheduler is held to, which depends on how it is deployed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kvproof.reference.lifecycle import blocks_needed
@@ -12,6 +13,8 @@ from kvproof.targets.engines.sglang.server.options import FLAGS, options_in_effe
 
 FAULT_POINTS = ("lookup", "short read", "read", "write")
 _HEADROOM_BLOCKS = 8  # What pages of 1 need. `_for_config` gives each deployment's own.
+_DEFAULT_CHUNK = 2048
+_STATES_PER_REQUEST = 5  # Its own, two to keep states in, one that it hit and one that it left.
 _TOKENS_FREED_BY_RETRACTION = 20  # SGLANG_RETRACT_DECODE_STEPS
 
 
@@ -22,17 +25,25 @@ def declared_rules(release: Release) -> Rules:
         priorities=True,
         token_max=VOCABULARY - 2,
         block_sizes=(1, 2, 4, 16, 64),
-        layouts=release.layouts,
+        # The most code is for windows and states.
+        layouts=(*release.layouts, ("full", "window"), ("full", "window"), ("full", "state")),
         small_window_pools=True,
         lower_tiers=("host", "disk"),
         fault_points=FAULT_POINTS,
         options=release.contracts["scheduler"],
         request_flags=FLAGS,
         publishes_at="release",
+        keeps_checkpoints=("request",),
         frees_windows_at="release",
         headroom_blocks=_HEADROOM_BLOCKS,
         extra_blocks=1,  # The padding page.
         context_length=_length_served_in_full,
+        token_budget=_DEFAULT_CHUNK,
+        live_requests_max=_running_max,
+        preallocates=0,
+        evicts_lru=True,
+        offloads=True,
+        states_per_request=_STATES_PER_REQUEST,
         preemption_reserve=_TOKENS_FREED_BY_RETRACTION,
         for_config=_for_config,
     )
@@ -41,7 +52,7 @@ def declared_rules(release: Release) -> Rules:
 def _length_served_in_full(config: Config) -> int:
     options = options_in_effect(config)
     # Idle streaming sessions may hold any share of the pool.
-    if options["sessions"] == "streaming" or not sizes.can_start(config):
+    if options["sessions"] == "streaming" or not sizes.can_start(config, options):
         return 0
     in_pool = sizes.tokens_in_tightest_pool(config) - sizes.margin(config, options)
     in_context = sizes.context_length(config, options) - 5 - sizes.draft_tokens(options)
@@ -52,8 +63,67 @@ def _for_config(config: Config) -> dict[str, Any]:
     options = options_in_effect(config)
     rules: dict[str, Any] = {
         "headroom_blocks": blocks_needed(sizes.margin(config, options), config.block_size),
-        "evicts_early": True,
+        **_limits(config, options),
+        **_owed_hits(config, options),
     }
-    if options["drafts"] and config.groups[-1].kind == "state":
-        rules["extra_blocks"] = None
+    if options["drafts"] and "state" in _kinds(config):  # Their states lie outside the pool.
+        rules["extra_blocks"] = 1 + _running_max(config) * sizes.draft_tokens(options)
     return rules
+
+
+def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
+    rules: dict[str, Any] = {"token_budget": None, "preallocates": None}
+    if options["chunk"]:
+        for_decoding = _running_max(config) * max(sizes.draft_tokens(options), 1)
+        rules["token_budget"] = max(options["chunk"], for_decoding)
+    holds_more_blocks = (
+        config.host_blocks  # For the copies in flight.
+        or options["drafts"]
+        or options["decode_only"]
+        or options["sessions"] == "streaming"
+    )
+    keeps_some_waiting = (
+        "state" in _kinds(config)  # It runs only as many as surely have states.
+        or options["mixed_chunks"]  # What the decoding leaves of a chunk may be under a page.
+        or options["max_loras"]
+        or options["free_slots_min"]
+    )
+    if not holds_more_blocks and not keeps_some_waiting:
+        rules["preallocates"] = config.block_size
+    return rules
+
+
+def _owed_hits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
+    if not options["radix"] or options["decode_only"] or options["sessions"] == "streaming":
+        return {"evicts_early": True}
+    kinds = _kinds(config)
+    is_lru = options["eviction"] == "lru" and options["sessions"] != "radix"
+    rules: dict[str, Any] = {
+        "evicts_lru": is_lru and not options["drafts"],
+        "favours_old_blocks": not is_lru,
+    }
+    if options["drafts"] and "state" not in kinds:  # A key then takes in the next token.
+        rules["hit_margin"] = 2
+    if "state" in kinds and options["state_buffer"] != "no_buffer":
+        rules["keeps_checkpoints"] = ()
+    rules["offloads"] = bool(
+        config.host_blocks
+        and options["write_policy"] != "write_through_selective"
+        and options["short_loads"]
+        and not options["small_host"]
+        and not config.disk_blocks
+    )
+    return rules
+
+
+def _running_max(config: Config) -> int:
+    """SGLang runs no more requests than half of its pool's tokens."""
+    options = options_in_effect(config)
+    half_the_pool = config.capacities[0] * config.block_size // 2
+    if sizes.has_no_request_limit(config, options):
+        return half_the_pool
+    return min(int(options["running_max"]), half_the_pool)
+
+
+def _kinds(config: Config) -> set[str]:
+    return {group.kind for group in config.groups}

@@ -14,7 +14,7 @@ from sglang.srt.speculative.draft_utils import DraftBackendFactory
 
 from kvproof.reference.device import Device, Output
 from kvproof.reference.vocabulary import Config, Counters, Prompt
-from kvproof.targets.engines.inert import Swap, swapped
+from kvproof.targets.engines.inert import INERT, Swap, swapped
 from kvproof.targets.engines.sglang.server import books, kernels, sizes
 from kvproof.targets.engines.sglang.server.arguments import server_arguments
 from kvproof.targets.engines.sglang.server.client import Client
@@ -35,7 +35,7 @@ class SglangScheduler:
 
     def __init__(self, config: Config) -> None:
         check_numbers(config.options)
-        self._takes_requests = sizes.can_start(config)
+        self._takes_requests = sizes.can_start(config, options_in_effect(config))
         if not self._takes_requests:  # So a plain engine stands in, and serves no request.
             config = Config(config.block_size, config.num_blocks)
         options = self._options = options_in_effect(config)
@@ -72,6 +72,7 @@ class SglangScheduler:
             scheduler = SteppedScheduler(arguments, model, streams)
             self._reserved_tokens: int = compute_num_reserved_tokens()
         Copier(config, streams).take_over(scheduler)
+        scheduler.tree_cache.pretty_print = INERT  # Before it raises, SGLang prints the whole tree.
         if options["short_loads"]:
             scheduler.tree_cache.load_back_threshold = 1
         if options["storage"]:
@@ -103,6 +104,8 @@ class SglangScheduler:
         fits = length <= self.scheduler.max_req_input_len and total <= self.scheduler.max_req_len
         if not fits or not self._takes_requests:
             return False
+        if not self.scheduler.session_controller.share_history_supported:
+            flags = [flag for flag in flags if flag != "shared_history"]
         fields = {}
         if self._options["decode_only"]:
             fields = self._prefill_server.take_order(request, length)
@@ -171,6 +174,10 @@ class SglangScheduler:
         self._send(messages.ContinueGenerationReqInput(torch_empty_cache=False))
 
     # What it shows of itself.
+
+    def counters(self) -> dict[str, Counters]:
+        with self._process.running():
+            return self._books.counters()
 
     def audit(self) -> list[str]:
         with self._process.running():

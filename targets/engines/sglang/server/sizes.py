@@ -19,11 +19,16 @@ def tokens_in_tightest_pool(config: Config) -> int:
     return min(blocks for group, blocks in pools if group.kind != "state") * config.block_size
 
 
-def can_start(config: Config) -> bool:
-    """SGLang refuses a window's pool that has no room for a window and a page."""
-    pools = zip(config.groups, config.capacities, strict=True)
-    size = config.block_size
-    return all(group.window + size <= blocks * size for group, blocks in pools)
+def can_start(config: Config, options: Mapping[str, Any]) -> bool:
+    """SGLang refuses a pool that holds no prompt, or no window and a page."""
+    window = max(group.window for group in config.groups)
+    least = max(_shortest_context(options), window + config.block_size)
+    return tokens_in_tightest_pool(config) >= least
+
+
+def has_no_request_limit(config: Config, options: Mapping[str, Any]) -> bool:
+    """With no radix cache, SGLang would size a window's pool by that limit, and not as drawn."""
+    return not options["radix"] and any(group.kind == "window" for group in config.groups)
 
 
 def margin(config: Config, options: Mapping[str, Any]) -> int:
@@ -36,8 +41,13 @@ def margin(config: Config, options: Mapping[str, Any]) -> int:
 
 
 def context_length(config: Config, options: Mapping[str, Any]) -> int:
-    """Return the server's. Unless it is to be long, any request of that length fits each pool."""
+    """Return the server's. Unless it is to be long, the full pool holds any request that long."""
+    pool = config.capacities[0] * config.block_size
     if options["long_context"]:
-        return 2 * config.capacities[0] * config.block_size
-    fitting = tokens_in_tightest_pool(config) - 2 * config.block_size - 1 - draft_tokens(options)
-    return max(fitting, _TOKENS_KEPT_FROM_A_PROMPT + draft_tokens(options) + 1)
+        return 2 * pool
+    fitting = pool - 2 * config.block_size - 1 - draft_tokens(options)
+    return max(fitting, _shortest_context(options))
+
+
+def _shortest_context(options: Mapping[str, Any]) -> int:
+    return 1 + _TOKENS_KEPT_FROM_A_PROMPT + draft_tokens(options)
