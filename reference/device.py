@@ -34,6 +34,7 @@ class Draft(NamedTuple):
     slots: Sequence[int]
     lookahead: int = 0  # Positions past the accepted ones that it writes guesses to.
     inputs: Sequence[int] = ()  # The ids that it is fed: for each position, the next one's.
+    is_keyed: bool = True  # Or a hit, by design, ends in the KV of another request's next token.
 
 
 class Output(NamedTuple):

@@ -252,7 +252,7 @@ class DeviceLoop(EngineLoop):
         accepted = self.submitted[reader.name].reader
         assert accepted is not None
         shifted = Reader(reader.name, [], reader.start + 1, accepted.end + 1)
-        self._tell(facts.Fed(shifted, draft.inputs, samples=False))
+        self._tell(facts.Fed(shifted, draft.inputs, samples=False, model="draft model"))
 
     def _fetched_with_a_load(self, work: Work) -> None:
         reader = self.model.reader_for_transfer(work)

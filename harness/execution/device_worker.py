@@ -61,11 +61,11 @@ class DeviceWorker:
             self._tell(facts.DraftWritten(replace(reader, slots=all_slots), group, guesses))
             self._write_draft_kv(reader, group)
             self._draft_memory.write(group, slots[reader.end :], [UNWRITTEN] * len(guesses))
-        for _, reader in pairs:
+        for draft, reader in pairs:
             for positions in positions_read(self._groups[group], reader.start, reader.end):
                 slots = reader.slots[group][positions.start : positions.stop]
                 values = self._draft_memory.read(group, slots)
-                self._tell(facts.DraftRead(reader, group, positions, values))
+                self._tell(facts.DraftRead(reader, group, positions, values, draft.is_keyed))
 
     def load_draft_kv(self, reader: Reader) -> None:
         """An outside store holds the draft model's layer too."""

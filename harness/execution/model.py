@@ -27,6 +27,12 @@ class Job:
     preemptions: int = 0
     prefixes: dict[int, list[int]] = field(default_factory=dict)  # The script's, by weights.
 
+    def with_its_answer(self) -> PromptData:
+        """Return the prompt and all that it generates, with which a next turn would start."""
+        script = self.script
+        positions = range(script.prompt_length, len(script.symbols))
+        return self.prompt.followed_by(tuple(map(script.token, positions)))
+
 
 class Result(NamedTuple):
     """One request's part in a step that is in flight."""

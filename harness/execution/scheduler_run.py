@@ -124,8 +124,8 @@ class SchedulerRun(Run):
     def _submit(self, op: ops.Submit) -> str:
         if op.request in self.submitted:
             return SKIPPED
-        self.history += [op.prompt, op.prompt.followed_by(op.output)]
         job = self._loop.submit(op)
+        self.history += [op.prompt, job.with_its_answer()]
         if op.request not in self.live:
             self.reached["refusals"] += 1
             if not self.live and self._fits_with_ease(job):

@@ -6,6 +6,8 @@ from kvproof.harness.properties.check import Check, hears
 from kvproof.harness.properties.fingerprints import Meaning
 from kvproof.harness.properties.lineage import STEP, Write
 
+_NEXT_TOKEN = "differs in the next token"
+
 
 class RightDraftKv(Check):
     """Every position that a draft model writes has a slot, and one that it reads is right."""
@@ -33,8 +35,17 @@ class RightDraftKv(Check):
         reader, group = fact.reader, fact.group
         for position, value in zip(fact.positions, fact.values, strict=True):
             wanted = reader.prefixes[position] + group
-            if value != wanted:
+            if value == wanted:
+                continue
+            if fact.is_keyed or not self._may_end_anothers_prefix(position, wanted, value):
                 raise self._wrong_kv(fact, position, wanted, value)
+
+    def _may_end_anothers_prefix(self, position: int, wanted: int, value: int) -> bool:
+        """Say whether it is a block's last position, and only its next token is wrong."""
+        expected, found = map(self.context.fingerprints.meaning, (wanted, value))
+        assert expected is not None
+        ends_a_block = (position + 1) % self.context.config.block_size == 0
+        return ends_a_block and _mismatch(expected, found) == _NEXT_TOKEN
 
     def _wrong_kv(self, fact: facts.DraftRead, position: int, wanted: int, value: int) -> Violation:
         expected, found = map(self.context.fingerprints.meaning, (wanted, value))
@@ -59,5 +70,5 @@ def _mismatch(expected: Meaning, found: Meaning | None) -> str:
     if found._replace(symbols=found.symbols[:-1]) == expected._replace(
         symbols=expected.symbols[:-1]
     ):
-        return "differs in the next token"
+        return _NEXT_TOKEN
     return f"differs in {' and '.join(expected.differences(found))}"

@@ -101,6 +101,7 @@ class DraftRead(Struct, frozen=True):
     group: int
     positions: range
     values: Sequence[int]
+    is_keyed: bool = True  # See `Draft`.
 
 
 # The Tree contract.
@@ -271,6 +272,7 @@ class Fed(Struct, frozen=True):
     reader: Reader
     inputs: Sequence[int] | None
     samples: bool = True
+    model: str = "model"  # Or "draft model".
 
 
 class Delivered(Struct, frozen=True):

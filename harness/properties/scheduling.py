@@ -243,11 +243,12 @@ class FeedsItsTokens(Check):
             raise Violation(self.name, "samples with nothing computed", message)
         for position, token in zip(certain, fact.inputs or (), strict=False):
             if token >= 0 and token != script.token(position):
+                whom = reader.name if fact.model == "model" else f"{reader.name}'s {fact.model}"
                 message = (
-                    f"{reader.name} is fed {token} at position {position},"
+                    f"{whom} is fed {token} at position {position},"
                     f" where its token is {script.token(position)}"
                 )
-                raise Violation(self.name, "the model is fed a wrong token", message)
+                raise Violation(self.name, f"the {fact.model} is fed a wrong token", message)
 
 
 class StopsWhenPreempted(Check):

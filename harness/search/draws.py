@@ -9,6 +9,7 @@ from kvproof.harness.cases.profile import Profile
 from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed, usually
 from kvproof.harness.search.shapes import SMALL, Shape
 from kvproof.reference.lifecycle import blocks_needed
+from kvproof.reference.limits import rules_under
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config, Group, GroupKind, Tier
 
@@ -49,8 +50,18 @@ def draw_config(
         options={name: pick(choose, values) for name, values in rules.options.items()},
     )
     if rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
-        return _with_a_tight_window(choose, config)
-    return config
+        config = _with_a_tight_window(choose, config)
+    return _with_options_in_effect(config, rules)
+
+
+def _with_options_in_effect(config: Config, rules: Rules) -> Config:
+    """Where `for_config` rules an option's value out, a case says what holds in its place."""
+    allowed = rules_under(rules, config).options
+    options = dict(config.options)
+    for name, values in allowed.items():
+        if name in options and options[name] not in values:
+            options[name] = values[0]
+    return replace(config, options=options)
 
 
 def _with_a_tight_window(choose: Choose, config: Config) -> Config:

@@ -206,12 +206,16 @@ def _regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
     known: list[PromptData] = []
     for _ in range(pick(choose, _VISITS)):
-        if len(known) < 2 or sometimes(choose, 4):
+        is_new = len(known) < 2 or sometimes(choose, 4)
+        if is_new:
             prompt = palette.fresh_prompt(choose, 1 + room // 4 + choose(room // 2))
-            known.append(prompt)
         else:
             prompt = pick(choose, known).followed_by(palette.tokens(choose, choose(room // 4 + 1)))
-        yield moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
+        visit = moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
+        yield visit
+        if is_new:
+            answered = moves.run.submitted[visit.request].with_its_answer()
+            known.append(pick(choose, (prompt, answered)))
         for _ in range(choose(_STEPS_BETWEEN_VISITS_MAX)):
             yield from moves.step_together(choose)
         yield from moves.leave(choose, staying=moves.live_max - 1)
@@ -232,9 +236,8 @@ def _conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
             yield from moves.leave(choose, staying=0)
         if moves.is_stuck:
             return
-        script = moves.run.submitted[turn.request].script
-        answer = tuple(map(script.token, range(script.prompt_length, len(script.symbols))))
-        prompt = turn.prompt.followed_by(answer + palette.tokens(choose, palette.length(choose, 1)))
+        so_far = moves.run.submitted[turn.request].with_its_answer()
+        prompt = so_far.followed_by(palette.tokens(choose, palette.length(choose, blocks=1)))
         next_turns.append(replace(moves.submit_of(choose, prompt, 1 + choose(4)), flags=turn.flags))
 
 

@@ -38,7 +38,7 @@ def server_arguments(config: Config, options: Mapping[str, Any]) -> Arguments:
     return {
         **_ON_A_CPU,
         **model_arguments(config),
-        **_scheduling(options),
+        **_scheduling(config, options),
         **_pools(config, options),
         **_drafts(options),
         **_hicache(config, options),
@@ -46,10 +46,10 @@ def server_arguments(config: Config, options: Mapping[str, Any]) -> Arguments:
     }
 
 
-def _scheduling(options: Mapping[str, Any]) -> Arguments:
+def _scheduling(config: Config, options: Mapping[str, Any]) -> Arguments:
     arguments = {
         "disable_overlap_schedule": not options["overlap"],
-        "chunked_prefill_size": options["chunk"] or -1,
+        "chunked_prefill_size": sizes.chunk(config, options) or -1,
         "enable_mixed_chunk": options["mixed_chunks"],
         "max_running_requests": options["running_max"],
         "schedule_policy": options["policy"],

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 
 from kvproof.reference.device import Layers
+from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Tier
 from kvproof.targets.engines.torch_streams import Streams
 
-_FIRST_SPARE_SLOT = 2**24  # Of the host, past any pool.
 
 
 class Part(NamedTuple):
@@ -36,7 +36,9 @@ class Copier:
     def __init__(self, config: Config, streams: Streams) -> None:
         self._streams = streams
         self._parts = parts_of(config)
-        self._next_spare_slot = _FIRST_SPARE_SLOT
+        # Of the host, past any pool. Each copy starts on a page, so that it reads as a block.
+        self._next_spare_slot = 4 * (sum(config.capacities) + config.host_blocks) * config.block_size
+        self._page = config.block_size
 
     def take_over(self, scheduler: Any) -> None:
         """Replace the methods of a new engine's pools that would touch their tensors."""
@@ -69,7 +71,7 @@ class Copier:
     def _save(self, part: Part, slots: Any, **_: object) -> Any:
         """Return the spare slots, shaped as SGLang's own copy is: by layer, chunk and tensor."""
         spare = torch.arange(slots.numel()) + self._next_spare_slot
-        self._next_spare_slot += slots.numel()
+        self._next_spare_slot += blocks_needed(slots.numel(), self._page) * self._page
         self._streams.synchronize()
         self._launch("a swap out", part, "device", "host", slots, spare)
         self._streams.synchronize()

@@ -120,7 +120,9 @@ class SimulatedModel:
         inputs = row.inputs[:kept]
         if batch.is_prefill_only and row.request_id != self._unfinished_prompt:
             inputs.pop()  # No token follows the prompt.
-        return Draft(name, row.slots, lookahead=len(row.inputs) - kept, inputs=inputs)
+        # A state belongs to a prefix alone, so a tree with states leaves the next token out.
+        is_keyed = self._config.groups[-1].kind != "state"
+        return Draft(name, row.slots, len(row.inputs) - kept, inputs, is_keyed)
 
 
 def _counts(batch: Any) -> Sequence[int]:

@@ -32,7 +32,7 @@ _SMALL_MAMBA_CHUNK = 4
 _OPTIONS = {
     # Scheduling.
     "overlap": _Option((True, True, False), "the overlap scheduler"),
-    "cuda_graphs": _Option((True, False), "a step tells the scheduler early that it has read"),
+    "cuda_graphs": _Option((True, True, False), "a step tells the scheduler early that it has read"),
     "chunk": _Option(
         (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
     ),
@@ -67,7 +67,7 @@ _OPTIONS = {
     "states_per_path": _Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
     # HiCache, in the cases that have a host tier.
     "write_policy": _Option(
-        ("write_through", "write_back", "write_through_selective"), "hicache_write_policy"
+        ("write_through", "write_through", "write_back", "write_back", "write_through_selective"), "hicache_write_policy"
     ),
     "small_host": _Option(
         _RARELY_TRUE, "the host has only the config's blocks, and not a copy of the device's too"
@@ -81,10 +81,10 @@ _OPTIONS = {
     ),
     "host_mode": _Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
     # Disaggregation.
-    "decode_only": _Option((*5 * [False], True), "disaggregation_mode decode"),
+    "decode_only": _Option((*7 * [False], True), "disaggregation_mode decode"),
     "decode_radix": _Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
     "decode_backup": _Option(
-        ("cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
+        ("cpu_tensor", "cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
     ),
 }
 
@@ -129,17 +129,18 @@ def options_in_effect(config: Config) -> dict[str, Any]:
 
     # Each line may depend on what those above it have settled.
     unless(not (has_windows and config.host_blocks), "decode_only")
-    unless(options["decode_only"], "decode_radix", "decode_backup")
+    unless(options["decode_only"] and not (has_windows and has_states), "decode_radix")
+    unless(options["decode_only"], "decode_backup")
     unless(not options["decode_only"], "sessions", "mixed_chunks", "radix")
     if options["decode_only"]:
         options["decode_radix"] |= config.host_blocks > 0
         options["radix"] = options["decode_radix"]
+    unless(not config.host_blocks, "radix")
+    unless(options["radix"] or options["policy"] != "shortest-prefill-first", "policy")
     unless(options["policy"] in ("fcfs", "lof"), "priorities")
     unless(options["priorities"] != "off", "retraction")
     unless(options["priorities"] == "off" and not has_states, "decode_backup")
     unless(options["chunk"], "mixed_chunks")
-    unless(not config.host_blocks, "radix")
-    unless(options["radix"] or options["policy"] != "shortest-prefill-first", "policy")
     unless(options["radix"], "sessions", "eviction", "state_buffer")
     if options["eviction"] in ("joint_lru", "state_cost"):
         unless(options["sessions"] != "radix", "eviction")
@@ -154,8 +155,6 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     if options["state_buffer"] == "extra_buffer_lazy":
         unless(options["overlap"] and not options["decode_only"], "state_buffer")
     options["overlap"] &= options["state_buffer"] != "no_buffer"
-    grid = max(mamba_chunk(config), config.block_size) if has_states else config.block_size
-    options["chunk"] += -options["chunk"] % grid
     return options
 
 

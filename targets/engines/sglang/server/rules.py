@@ -63,11 +63,12 @@ def _for_config(config: Config) -> dict[str, Any]:
     options = options_in_effect(config)
     rules: dict[str, Any] = {
         "headroom_blocks": blocks_needed(sizes.margin(config, options), config.block_size),
+        "options": {name: (value,) for name, value in options.items()},
         **_limits(config, options),
         **_owed_hits(config, options),
     }
-    if options["drafts"] and "state" in _kinds(config):  # Their states lie outside the pool.
-        rules["extra_blocks"] = 1 + _running_max(config) * sizes.draft_tokens(options)
+    if "state" in _kinds(config) and (options["drafts"] or options["decode_only"]):
+        rules["extra_blocks"] = None  # Drafts' states lie past the pool. Decoding enlarges it.
     return rules
 
 
@@ -75,7 +76,7 @@ def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
     rules: dict[str, Any] = {"token_budget": None, "preallocates": None}
     if options["chunk"]:
         for_decoding = _running_max(config) * max(sizes.draft_tokens(options), 1)
-        rules["token_budget"] = max(options["chunk"], for_decoding)
+        rules["token_budget"] = max(sizes.chunk(config, options), for_decoding)
     holds_more_blocks = (
         config.host_blocks  # For the copies in flight.
         or options["drafts"]

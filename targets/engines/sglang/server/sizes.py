@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.sglang.server.options import mamba_chunk
 
 _TOKENS_KEPT_FROM_A_PROMPT = 6
 
@@ -11,6 +12,13 @@ _TOKENS_KEPT_FROM_A_PROMPT = 6
 def draft_tokens(options: Mapping[str, Any]) -> int:
     """Return the positions of one request's step under EAGLE, or 0 with no drafts."""
     return int(options["drafts"] + 1) if options["drafts"] else 0
+
+
+def chunk(config: Config, options: Mapping[str, Any]) -> int:
+    """Return `chunked_prefill_size`: whole pages, and whole chunks of any Mamba layer."""
+    has_states = config.groups[-1].kind == "state"
+    grid = mamba_chunk(config) if has_states else config.block_size
+    return int(options["chunk"] + -options["chunk"] % grid)
 
 
 def tokens_in_tightest_pool(config: Config) -> int:

@@ -18,7 +18,6 @@ class States:
         self._has_states = config.groups[-1].kind == "state"
         self._group = len(config.groups) - 1
         self._chunk = mamba_chunk(config)
-        self._first_scratch = config.capacities[-1] + 1  # Drafts' states lie outside the pool.
         self._verified: list[tuple[int, range]] = []  # Each request's own slot, and its drafts'.
 
     def launch_with_states(self, runner: Any, batch: Any, work: Sequence[Work]) -> Ticket:
@@ -28,7 +27,8 @@ class States:
             return device.step(work)
         own_slots = runner.req_to_token_pool.get_mamba_indices(batch.req_pool_indices).tolist()
         if batch.forward_mode.is_target_verify():
-            return device.step(self._for_verifying(work, own_slots))
+            past_the_pool = runner.req_to_token_pool.mamba_pool.size + 1
+            return device.step(self._for_verifying(work, own_slots, past_the_pool))
 
         complete, copies = [], []
         for each, own, kept in zip(work, own_slots, self._kept(batch, work), strict=True):
@@ -63,10 +63,11 @@ class States:
                     copies.append(Copy(drafts[step], target, 1, self._group))
         self._streams.device.copy("a state move", copies)
 
-    def _for_verifying(self, work: Sequence[Work], own_slots: Sequence[int]) -> list[Work]:
+    def _for_verifying(self, work: Sequence[Work], own_slots: Sequence[int], first_spare: int) -> list[Work]:
+        """Each draft's state goes to a spare slot, until it is known which are accepted."""
         complete, self._verified = [], []
         for row, (each, own) in enumerate(zip(work, own_slots, strict=True)):
-            first = self._first_scratch + row * each.count
+            first = first_spare + row * each.count
             drafts = range(first, first + each.count)
             slots = _slots_to_read(each, own)
             slots[-each.count :] = drafts
