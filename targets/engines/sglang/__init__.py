@@ -41,10 +41,12 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         layouts=(("full",),) if variant == "radix" else installed.release.layouts,
         options=installed.release.contracts["cache"],
         token_max=999_999,  # Larger ids stand for media.
+        takes_arrays=True,
         block_sizes=(1, 2, 3, 4, 16, 64),
         state_block_sizes=(1,),  # Larger pages need the extra buffer, which a kernel fills.
         live_requests_max=request_rows,
         publishes_at="release",
+        evicts_lru=True,
         keeps_checkpoints=("request",),
         frees_windows_at="release",
         headroom_blocks=2,

@@ -3,9 +3,11 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from sglang.srt.managers.req import Req
 from sglang.srt.managers.req_types import FINISH_LENGTH
@@ -17,13 +19,13 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Prompt
-from kvproof.targets.engines.sglang.pools import build_pools, request_rows
+from kvproof.targets.engines.sglang.pools import blocks_by_kind, build_pools, request_rows
 
 _DECODER_ONLY = SimpleNamespace(is_encoder_decoder=False)
 _SAMPLING = SamplingParams(max_new_tokens=2**20)  # More than any request generates.
 _LAST_TOKEN = 0  # Any id will do, since its KV is never computed.
 _STATES_TO_ADMIT = 2  # One for the request itself, and one for the snapshot that it may lock.
-_STATE_GROUP = 1  # The one layout with states is ("full", "state").
+_LONG_PREFILL = 512
 
 
 @dataclass
@@ -50,7 +52,7 @@ class _PoolSize(NamedTuple):
 
 def make_request(name: str, prompt: Prompt) -> Any:
     """Return SGLang's `Req` for a prompt, with tokens and no text."""
-    scope, tokens = prompt.scope, array("q", prompt.tokens)
+    scope, tokens = prompt.scope, array("q", np.asarray(prompt.tokens, np.int64).tobytes())
     return Req(
         name,
         "",
@@ -62,6 +64,15 @@ def make_request(name: str, prompt: Prompt) -> Any:
     )
 
 
+def _take_pages(allocator: Any, *lengths: Any, **more: Any) -> Any:
+    """Give a long prefill whole pages at once. With no GPU, SGLang's kernel for that is slow."""
+    prefix_length, *_, count = lengths
+    if count < _LONG_PREFILL or int(prefix_length) % allocator.page_size:
+        return type(allocator).alloc_extend(allocator, *lengths, **more)
+    page = allocator.page_size
+    return allocator.alloc(blocks_needed(count, page) * page)[:count]
+
+
 class SglangCache:
     """A Cache that also orders copies of states, counts its slots and audits itself."""
 
@@ -69,11 +80,13 @@ class SglangCache:
         pools = build_pools(core, config)
         self.requests, self.allocator, self.tree = pools.requests, pools.allocator, pools.tree
         self._config = config
-        self._kind = config.groups[-1].kind  # Of the group beside full attention, if there is one.
+        self._blocks = blocks_by_kind(config)
         self._live: dict[str, _Live] = {}
         self._copies: list[Copy] = []
-        if self._kind == "state":
+        if "state" in self._blocks:
             self.requests.mamba_pool.copy_from = self._copy_states
+        elif "window" not in self._blocks and config.block_size > 1:
+            self.allocator.alloc_extend = partial(_take_pages, self.allocator)
 
     def begin_step(self) -> None:
         pass
@@ -113,7 +126,7 @@ class SglangCache:
         live.end += 1
         return True
 
-    def slots(self, request: str, group: int) -> Sequence[int]:
+    def slots(self, request: str, group: int) -> Any:
         live = self._live[request]
         kind, kv = self._config.groups[group].kind, live.req.kv
         if kind == "state":  # One slot, updated in place.
@@ -126,7 +139,7 @@ class SglangCache:
         if kind == "window":
             row = self.allocator.translate_loc_from_full_to_swa(row.long())
         padding_end = self._config.block_size  # Page 0 is padding, and stands for no slot.
-        return [slot if slot >= padding_end else NO_SLOT for slot in row.tolist()]
+        return np.where(row.numpy() >= padding_end, row.numpy(), NO_SLOT)
 
     def commit(self, request: str) -> None:
         live = self._live[request]
@@ -178,25 +191,21 @@ class SglangCache:
     def _sizes(self) -> dict[str, _PoolSize]:
         """Return the size of each pool, by the kind of its group."""
         tree, allocator = self.tree, self.allocator
-        capacities = [blocks * self._config.block_size for blocks in self._config.capacities]
-        if self._kind == "window":
-            free = allocator.full_available_size()
-        else:
-            free = allocator.available_size()
-        sizes = {
-            "full": _PoolSize(capacities[0], free, tree.evictable_size(), tree.protected_size())
-        }
-        if self._kind == "window":
+        page, has_windows = self._config.block_size, "window" in self._blocks
+        free = allocator.full_available_size() if has_windows else allocator.available_size()
+        capacity = self._blocks["full"] * page
+        sizes = {"full": _PoolSize(capacity, free, tree.evictable_size(), tree.protected_size())}
+        if has_windows:
             ((pool, _),) = tree.window_lengths()
             sizes["window"] = _PoolSize(
-                capacities[-1],
+                self._blocks["window"] * page,
                 allocator.swa_available_size(),
                 tree.window_evictable_size(pool),
                 tree.window_protected_size(pool),
             )
-        elif self._kind == "state":
+        if "state" in self._blocks:
             sizes["state"] = _PoolSize(
-                capacities[-1],
+                self._blocks["state"],
                 allocator.state.slots.available_size(),
                 tree.mamba_evictable_size(),
                 tree.mamba_protected_size(),
@@ -212,7 +221,7 @@ class SglangCache:
         )
 
     def _has_states_for_one_more(self) -> bool:
-        return self._kind != "state" or self._sizes()["state"].available >= _STATES_TO_ADMIT
+        return "state" not in self._blocks or self._sizes()["state"].available >= _STATES_TO_ADMIT
 
     def _prefill(self, live: _Live, count: int) -> bool:
         """Give slots to the prompt's next `count` tokens, or return False if they do not fit."""
@@ -235,4 +244,5 @@ class SglangCache:
         return batch
 
     def _copy_states(self, source: Any, target: Any) -> None:
-        self._copies.append(Copy(int(source), int(target), length=1, group=_STATE_GROUP))
+        last_group = len(self._config.groups) - 1
+        self._copies.append(Copy(int(source), int(target), length=1, group=last_group))

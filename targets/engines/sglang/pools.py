@@ -19,7 +19,7 @@ from sglang.srt.mem_cache.unified_cache.tree_core_registry import select_tree_co
 from sglang.srt.runtime_context import get_context, get_server_args
 
 from kvproof.reference.target import UsageError
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import Config, GroupKind
 
 _ROWS_MIN = 64
 _CELLS_MAX = 2**23  # Of the request pool's table, which every case fills with zeros.
@@ -53,6 +53,12 @@ def use_page_size(size: int) -> None:
         )
         _overrides[size].install()
         get_server_args()._mamba_cache_chunk_size = 64  # It would otherwise come from a model.
+
+
+def blocks_by_kind(config: Config) -> dict[GroupKind, int]:
+    """Return the size of each group's pool. SGLang has at most one group of a kind."""
+    pools = zip(config.groups, config.capacities, strict=True)
+    return {group.kind: blocks for group, blocks in pools}
 
 
 def request_rows(config: Config) -> int:
@@ -90,21 +96,22 @@ def _request_pool(config: Config) -> Any:
 
 
 def _allocator(config: Config, requests: Any) -> Any:
-    page, kind = config.block_size, config.groups[-1].kind
-    size, last_size = config.capacities[0] * page, config.capacities[-1] * page
-    if kind == "window":
+    page, blocks = config.block_size, blocks_by_kind(config)
+    size = blocks["full"] * page
+    if "window" in blocks:
+        window_size = blocks["window"] * page
         kv = SWAKVPool(
             size,
-            last_size,
+            window_size,
             page,
             swa_attention_layer_ids=[1],
             full_attention_layer_ids=[0],
             **_ONE_HEAD,
         )
         return SWATokenToKVPoolAllocator(
-            size, last_size, page, torch.float16, "cpu", kv, need_sort=False
+            size, window_size, page, torch.float16, "cpu", kv, need_sort=False
         )
-    if kind == "state":
+    if "state" in blocks:
         kv = memory_pool.HybridLinearKVPool(
             size,
             page_size=page,
@@ -131,7 +138,7 @@ def build_pools(core: str, config: Config) -> Pools:
 
 def build_tree(core: str, config: Config, requests: Any, allocator: Any) -> Any:
     """Return the tree over these pools, or raise `UsageError` if SGLang picks another core."""
-    last = config.groups[-1]
+    kinds, window = blocks_by_kind(config), max(group.window for group in config.groups)
     params = CacheInitParams(
         disable=False,
         req_to_token_pool=requests,
@@ -142,15 +149,15 @@ def build_tree(core: str, config: Config, requests: Any, allocator: Any) -> Any:
         return RadixCache(params)
     params.tree_core_backend = core
     # SGLang's window does not count the token itself.
-    params.sliding_window_size = last.window - 1 if last.window else None
-    if last.kind == "state":
+    params.sliding_window_size = window - 1 if window else None
+    if "state" in kinds:
         allocator.state = requests.state
     kv_storage_of(requests, allocator).bind_window_retention(params.sliding_window_size, None)
     context = TreeCacheBuildContext(
         server_args=get_server_args(),
         params=params,
-        is_hybrid_swa=last.kind == "window",
-        is_hybrid_ssm=last.kind == "state",
+        is_hybrid_swa="window" in kinds,
+        is_hybrid_ssm="state" in kinds,
         enable_hierarchical_cache=False,
         disable_radix_cache=False,
         tp_worker=None,
