@@ -1,4 +1,4 @@
-"""Let SGLang be imported where its GPU packages are absent. Its cache calls none of them."""
+"""Let SGLang be imported where its GPU packages are absent. The scripts call none of them."""
 
 import sys
 from importlib.machinery import ModuleSpec
@@ -8,10 +8,13 @@ import torch._inductor.compile_fx  # These look for the real packages.
 import torch.utils.flop_counter  # noqa: F401
 import transformers.modeling_utils  # noqa: F401
 
+ABSENT = ("triton", "torchvision", "tvm_ffi", "compressed_tensors", "sgl_kernel")
+ABSENT += ("setproctitle", "uvicorn", "fastapi", "starlette")  # Only the HTTP server calls these.
+
 
 class Absent:
     def find_spec(self, name, *_):
-        if name.split(".")[0] in ("triton", "torchvision", "tvm_ffi", "compressed_tensors"):
+        if name.split(".")[0] in ABSENT:
             return ModuleSpec(name, self, is_package=True)
         return None
 

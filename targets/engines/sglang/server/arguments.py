@@ -85,8 +85,6 @@ def _pools(config: Config, options: Mapping[str, Any]) -> Arguments:
     }
     if options["eviction"] == "tlru":
         arguments["radix_eviction_policy_config"] = {"threshold": 2 * page}
-    if sizes.has_no_request_limit(config, options):
-        arguments["max_running_requests"] = None
     for group, blocks in zip(config.groups, config.capacities, strict=True):
         if group.kind == "window":  # SGLang rounds the product down.
             arguments["swa_full_tokens_ratio"] = min((blocks * page + 0.5) / (full_blocks * page), 1)
@@ -143,6 +141,7 @@ def _disaggregation(options: Mapping[str, Any]) -> Arguments:
         return {}
     return {
         "disaggregation_mode": "decode",
+        "disaggregation_transfer_backend": "nixl",  # Unlike Mooncake, it starts nothing early.
         "disaggregation_decode_enable_radix_cache": options["decode_radix"],
         "disaggregation_decode_retraction_backup": options["decode_backup"],
         "num_reserved_decode_tokens": 1 + sizes.draft_tokens(options),

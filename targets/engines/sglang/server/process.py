@@ -1,5 +1,6 @@
 """What SGLang keeps for its whole process, made one engine's own for the length of a call."""
 
+import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from sglang.srt.managers.schedule_policies.rankers import cache_agnostic
 from sglang.srt.mem_cache import kv_cache_configurator, unified_radix_cache
 from sglang.srt.mem_cache.cpp_utils import native_hash
 from sglang.srt.mem_cache.pool_host import common as host_pools
+from sglang.srt.model_executor import pool_configurator
 from sglang.srt.platforms import current_platform
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
@@ -27,7 +29,6 @@ from kvproof.targets.engines.sglang.server.storage import PageHasher
 _OWN_CHECKS = (
     "SGLANG_ENABLE_RUNNING_REQS_CHECK",
     "SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_BUSY",
-    "SGLANG_CHECK_KV_PAGE_INVARIANTS",
     "SGLANG_ENABLE_TREE_CACHE_SANITY_CHECK",
 )
 
@@ -35,9 +36,12 @@ _OWN_CHECKS = (
 class Process:
     """SGLang expects one scheduler to a process, and the harness compares one with a new one."""
 
-    def __init__(self, options: Mapping[str, Any], swaps: list[Swap]) -> None:
+    def __init__(self, options: Mapping[str, Any], swaps: list[Swap], *, has_host: bool) -> None:
         settings = {
             **dict.fromkeys(_OWN_CHECKS, 1),
+            # It takes a row for stale while a decode server restores its hit from the host.
+            "SGLANG_CHECK_KV_PAGE_INVARIANTS": not (options["decode_only"] and has_host),
+            "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE_TIMEOUT": math.inf,
             "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": options["core"],
             "SGLANG_SWA_EVICTION_INTERVAL": options["window_interval"],
         }
@@ -99,6 +103,8 @@ def _while_starting() -> list[Swap]:
         # A GPU server has these two, which SGLang refuses on a CPU.
         (mamba_hook, "_platform_supports_mamba_cache_extra_buffer", lambda: True),
         (speculative_hook, "_disable_overlap_schedule_for_cpu", INERT),
+        # With no radix cache, this would size a window's pool, which is to be as drawn.
+        (pool_configurator.SWARequestCapPoolConfigurator, "is_applicable", INERT),
         (host_pools, "_cuda_host_register", INERT),
         (bootstrap, "init_parallel_runtime", _join_groups),
         (scheduler, "create_scheduler_watchdog", INERT),  # A thread.

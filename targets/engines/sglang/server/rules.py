@@ -121,8 +121,6 @@ def _running_max(config: Config) -> int:
     """SGLang runs no more requests than half of its pool's tokens."""
     options = options_in_effect(config)
     half_the_pool = config.capacities[0] * config.block_size // 2
-    if sizes.has_no_request_limit(config, options):
-        return half_the_pool
     return min(int(options["running_max"]), half_the_pool)
 
 

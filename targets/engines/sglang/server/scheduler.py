@@ -54,6 +54,7 @@ class SglangScheduler:
                 *self._prefill_server.swaps(),
                 *(kernels.swaps() if options["drafts"] else ()),
             ],
+            has_host=config.host_blocks > 0,
         )
         self.scheduler = self._start(config)
         self._books = books.Books(self.scheduler)

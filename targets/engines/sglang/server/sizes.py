@@ -34,11 +34,6 @@ def can_start(config: Config, options: Mapping[str, Any]) -> bool:
     return tokens_in_tightest_pool(config) >= least
 
 
-def has_no_request_limit(config: Config, options: Mapping[str, Any]) -> bool:
-    """With no radix cache, SGLang would size a window's pool by that limit, and not as drawn."""
-    return not options["radix"] and any(group.kind == "window" for group in config.groups)
-
-
 def margin(config: Config, options: Mapping[str, Any]) -> int:
     """Return the most tokens of a pool that a request cannot fill, though it is alone.
 

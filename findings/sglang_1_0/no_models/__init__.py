@@ -1,0 +1,1 @@
+"""Model classes with no layers, which SGLang registers in place of its own."""

@@ -1,0 +1,4 @@
+import torch
+
+NAMES = ("LlamaForCausalLM", "LlamaForCausalLMEagle", "Gemma3ForCausalLM", "Qwen3NextForCausalLM")
+EntryClass = [type(name, (torch.nn.Module,), {}) for name in NAMES]

@@ -1,0 +1,43 @@
+"""A child on its way to storage pins a parent that the full host cannot take, and none is freed."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from types import SimpleNamespace
+
+from cpu_server import LLAMA, Server
+from sglang.srt.mem_cache.cpp_utils import native_hash
+
+
+def hashes(tokens, length, width, are_pairs, digest, page):
+    """Stand in for the hash that SGLang would compile. No page is asked for twice here."""
+    ends = range(page, length + 1, page)
+    return [hashlib.sha256((digest or b"") + bytes(tokens[:end])).hexdigest() for end in ends]
+
+
+native_hash._load_native_hash_module = lambda: SimpleNamespace(get_hash=hashes)
+Server.reach = 0
+with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    os.environ["SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR"] = folder
+    server = Server(
+        LLAMA,
+        page_size=16,
+        max_total_tokens=1024,
+        context_length=990,
+        chunked_prefill_size=256,
+        enable_hierarchical_cache=True,
+        hicache_ratio=0.2,
+        hicache_write_policy="write_back",
+        hicache_storage_backend="file",
+        hicache_storage_prefetch_policy="best_effort",
+    )
+    server.ask("A", [1] * 300, [1])
+    server.run(5)
+    server.ask("B", [2] * 900, [1])
+    try:
+        server.run(20)
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+        sys.exit(f"BUG: the scheduler dies: {' '.join(str(error).splitlines())}")
