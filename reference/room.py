@@ -50,7 +50,9 @@ class Room:
         """Name the first group that has a pool to itself, and need not hold such a request."""
         if self._rules.shared_pool:
             return None
-        pools = zip(self._config.groups, self.needs([Span(0, length)]), self.capacities, strict=True)
+        pools = zip(
+            self._config.groups, self.needs([Span(0, length)]), self.capacities, strict=True
+        )
         for group, need, capacity in pools:
             if group.kind != "state" and need + self._rules.headroom_blocks > capacity:
                 return group.kind

@@ -205,9 +205,7 @@ class Server(scheduler.Scheduler):
         assert length + compute_num_reserved_tokens() + len(answer) <= self.max_req_len
         self.texts[rid], self.outputs[rid] = [*history, *prompt, *answer] + [1] * 16, []
         most = len(answer) + 3 if STOP in answer else len(answer)
-        sampling = SamplingParams(
-            max_new_tokens=most, temperature=0, ignore_eos=ignore_eos
-        )
+        sampling = SamplingParams(max_new_tokens=most, temperature=0, ignore_eos=ignore_eos)
         sampling.normalize(None)
         unused = ("input_text", "input_embeds", "mm_inputs", "token_type_ids", "token_ids_logprob")
         request = io_struct.TokenizedGenerateReqInput(

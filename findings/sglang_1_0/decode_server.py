@@ -12,7 +12,9 @@ class DecodeServer(cpu_server.Server):
     def __init__(self, model, **arguments):
         self.orders = []  # Each request's id and prompt. Its place is its room, from 1.
         arguments = {"num_reserved_decode_tokens": 2, **arguments}
-        super().__init__(model, disaggregation_mode="decode", disaggregation_transfer_backend="nixl", **arguments)
+        super().__init__(
+            model, disaggregation_mode="decode", disaggregation_transfer_backend="nixl", **arguments
+        )
 
     def ask(self, rid, prompt, answer):
         self.orders.append((rid, prompt))

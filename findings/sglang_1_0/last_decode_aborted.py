@@ -17,4 +17,5 @@ server.ask("A", [2] * 9, [1] * 5)
 server.ask("B", [1] * 13, [1])
 server.run(60)
 if server.endings["A"]["type"] == "abort":
-    sys.exit(f"BUG: A needs 14 of the window pool's 24 slots, and fails: {server.endings['A']['message']}")
+    message = server.endings["A"]["message"]
+    sys.exit(f"BUG: A needs 14 of the window pool's 24 slots, and fails: {message}")

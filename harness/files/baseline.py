@@ -30,6 +30,8 @@ _ANY_SIGNATURE = "*"
 Text = Annotated[str, Meta(pattern=r"\S")]
 _Value = bool | int | str
 _Values = Annotated[tuple[_Value, ...], Meta(min_length=1)]
+_Options = Mapping[str, _Value]
+_NO_OPTIONS: _Options = {}
 
 
 class _AtLeast(Struct, frozen=True):
@@ -64,8 +66,11 @@ class Entry(Struct, frozen=True):
     needs: tuple[Text, ...] = ()  # It applies only to cases that have these, as a cause names them.
     releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
 
-    def covers(self, target: str, outcome: Outcome) -> bool:
-        """Say whether this entry accepts the outcome's breach on that target, today."""
+    def covers(self, target: str, outcome: Outcome, implied: _Options = _NO_OPTIONS) -> bool:
+        """Say whether this entry accepts the outcome's breach on that target, today.
+
+        `implied` has the value in effect of each option that the case leaves out.
+        """
         breach = outcome.breach
         if breach is None or self.has_expired():
             return False
@@ -75,15 +80,16 @@ class Entry(Struct, frozen=True):
             breach.property == self.property
             and is_same_signature
             and self._fits(breach.cause)
-            and self._is_for_config(outcome.case.config)
+            and self._is_for_config(outcome.case.config, implied)
             and self.names(target)
             and (not self.needs or outcome.case.circumstances().issuperset(self.needs))
         )
 
-    def _is_for_config(self, config: Config) -> bool:
+    def _is_for_config(self, config: Config, implied: _Options) -> bool:
         layout = tuple(group.kind for group in config.groups)
+        options = {**implied, **config.options}
         return (
-            all(_allows(wanted, config.options.get(name)) for name, wanted in self.options.items())
+            all(_allows(wanted, options.get(name)) for name, wanted in self.options.items())
             and (not self.block_sizes or config.block_size in self.block_sizes)
             and (not self.layouts or layout in self.layouts)
         )

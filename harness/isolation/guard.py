@@ -163,6 +163,8 @@ class Guard:
         except (UsageError, KeyboardInterrupt):
             raise
         except BaseException as error:  # A Rust panic is not an `Exception`.
+            if earlier_cut := _cut_behind(error):
+                raise CallError(earlier_cut.failure_of(name)) from None
             raise CallError(self._raised(name, error)) from error
         if (seconds := time.monotonic() - started) > _TICK_SECONDS:
             self.slow_milliseconds[name] += round(1000 * seconds)
@@ -308,6 +310,13 @@ class Guard:
             raised_at=describe_frame(*raiser) if raiser else None,
             is_adapters_own=modules == {self.adapter_module},
         )
+
+
+def _cut_behind(error: BaseException | None) -> _Cut | None:
+    """A cut call runs its `finally` blocks with its work half done, and they may raise."""
+    while error is not None and not isinstance(error, _Cut):
+        error = error.__context__
+    return error
 
 
 def _is_busy(cpu_seconds: float) -> bool:

@@ -91,8 +91,9 @@ class DeliversItsTokens(Check):
 
     def _overrun(self, request: str, client: _Client, count: int) -> Violation:
         wanted = len(client.script.symbols) - client.script.prompt_length
+        handed = counted(client.received + count, "token")
         message = (
-            f"{request} was aborted, and is handed {counted(client.received + count, 'token')} in all,"
+            f"{request} was aborted, and is handed {handed} in all,"
             f" but its output ends after {wanted}"
         )
         return Violation(self.name, "an aborted request is handed too many tokens", message)

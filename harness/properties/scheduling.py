@@ -96,7 +96,9 @@ class Progress(Check):
             self._has_progressed = True
         if job and not job.may_end_early and fact.error:
             message = f"the engine gives up {fact.request}, which fits, and says: {fact.error}"
-            cause = " ".join(word for word in fact.error.split() if not _NAME_OR_NUMBER.search(word))
+            cause = " ".join(
+                word for word in fact.error.split() if not _NAME_OR_NUMBER.search(word)
+            )
             raise Violation(self.name, "a request is dropped", message, cause=cause)
         if job and not job.may_end_early and not job.script.is_done(job.last_delivered):
             message = f"{fact.request} is reported as ended before it has generated its output"

@@ -59,8 +59,9 @@ class CheckJob:
         self._target = pins.on_target(target)
         self._search = search if search.has_an_end() else replace(search, seconds=SECONDS_DEFAULT)
         self._baseline = baseline.for_versions(target.versions)
-        self._known = partial(known_under, pins, self._baseline.before_shrinking(), subject.name)
-        self._may_be_known = partial(known_under, pins, self._baseline.of_any_cause(), subject.name)
+        known = partial(known_under, pins, target.rules)
+        self._known = partial(known, self._baseline.before_shrinking(), subject.name)
+        self._may_be_known = partial(known, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
         self._recorder = recorder
         self._result = Result(subject.name, search.seed, notices=list(target.notices))

@@ -55,7 +55,7 @@ class Ledger:
     ) -> None:
         self._target = target
         self._subject = subject
-        self._known = partial(known_under, pins, baseline, subject.name)
+        self._known = partial(known_under, pins, target.rules, baseline, subject.name)
         self._pins = pins
         self._result = result
         self._out = out

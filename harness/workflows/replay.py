@@ -52,10 +52,11 @@ def replay(
     result.ops, result.cases = outcome.executed, 1
     result.reached_by_contract[case.contract] = outcome.reached
     seconds = result.search_seconds = time.monotonic() - started
+    baseline = baseline.for_versions(target.versions)
     if outcome.breach is None:
         if doubt := _why_no_pass(saved, path, outcome):
             result.doubts.append(doubt)
-    elif known := known_under(pins, baseline.for_versions(target.versions), subject.name, outcome):
+    elif known := known_under(pins, target.rules, baseline, subject.name, outcome):
         result.known[known] += 1
     else:
         finding = Finding(subject, outcome.case, outcome.breach, outcome.notes, seconds, path)

@@ -5,8 +5,8 @@ from functools import partial
 
 from kvproof.reference.target import Rules, Target
 from kvproof.targets.engines.releases import TRIAL_CONFIG, try_every_call
-from kvproof.targets.engines.sglang.tested import ENGINE
 from kvproof.targets.engines.sglang.imports import prepare_imports
+from kvproof.targets.engines.sglang.tested import ENGINE
 
 VARIANTS = {
     "": "SGLang's UnifiedRadixCache on its Rust core, as its server runs it.",

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof.reference.target import Target, UsageError
-from kvproof.targets.engines.releases import is_older
 from kvproof.targets.engines.origin import origin_of
+from kvproof.targets.engines.releases import is_older
 from kvproof.targets.engines.sglang.imports import prepare_imports
 from kvproof.targets.engines.sglang.server.options import MEANINGS
 from kvproof.targets.engines.sglang.server.rules import declared_rules

@@ -150,6 +150,18 @@ def test_fuel_is_deterministic_and_the_tracer_comes_back():
     assert (sys.gettrace(), sys.getrecursionlimit()) == (tracer, limit)
 
 
+def test_a_cut_is_a_hang_even_if_a_finally_block_then_raises():
+    def spin_and_tidy_up():
+        try:
+            while True:
+                pass
+        finally:
+            raise AssertionError("the work is half done")
+
+    with pytest.raises(CallError, match="5,000 lines"), Guard(fuel=5000) as guard:
+        guard.call("spin", spin_and_tidy_up)
+
+
 def test_an_interrupt_during_a_fork_is_not_lost(cli, tmp_path):
     (tmp_path / "hooked.py").write_text(
         "import os, signal\n"

@@ -87,7 +87,9 @@ def _pools(config: Config, options: Mapping[str, Any]) -> Arguments:
         arguments["radix_eviction_policy_config"] = {"threshold": 2 * page}
     for group, blocks in zip(config.groups, config.capacities, strict=True):
         if group.kind == "window":  # SGLang rounds the product down.
-            arguments["swa_full_tokens_ratio"] = min((blocks * page + 0.5) / (full_blocks * page), 1)
+            arguments["swa_full_tokens_ratio"] = min(
+                (blocks * page + 0.5) / (full_blocks * page), 1
+            )
         elif group.kind == "state":
             arguments |= {
                 "max_mamba_cache_size": blocks,

@@ -12,7 +12,6 @@ from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Tier
 from kvproof.targets.engines.torch_streams import Streams
 
 
-
 class Part(NamedTuple):
     """What one of SGLang's pools holds, in the harness's terms."""
 
@@ -37,7 +36,9 @@ class Copier:
         self._streams = streams
         self._parts = parts_of(config)
         # Of the host, past any pool. Each copy starts on a page, so that it reads as a block.
-        self._next_spare_slot = 4 * (sum(config.capacities) + config.host_blocks) * config.block_size
+        self._next_spare_slot = (
+            4 * (sum(config.capacities) + config.host_blocks) * config.block_size
+        )
         self._page = config.block_size
 
     def take_over(self, scheduler: Any) -> None:
@@ -61,7 +62,14 @@ class Copier:
         self._launch("a backup", part, "device", "host", device, host)
 
     def _load(
-        self, part: Part, device_pool: Any, host: Any, device: Any, layer: int, *_: object, **__: Any
+        self,
+        part: Part,
+        device_pool: Any,
+        host: Any,
+        device: Any,
+        layer: int,
+        *_: object,
+        **__: Any,
     ) -> None:
         if layer == 0:  # It stands for all of the pool's layers.
             self._launch("a load", part, "host", "device", host, device)
@@ -91,7 +99,13 @@ class Copier:
         self._streams.device.copy("zeroing", wipes, self._streams.current.name)
 
     def _launch(
-        self, what: str, part: Part, source_tier: Tier, target_tier: Tier, sources: Any, targets: Any
+        self,
+        what: str,
+        part: Part,
+        source_tier: Tier,
+        target_tier: Tier,
+        sources: Any,
+        targets: Any,
     ) -> None:
         pairs = zip(sources.flatten().tolist(), targets.flatten().tolist(), strict=True)
         copies: list[Copy] = []

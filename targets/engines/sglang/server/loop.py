@@ -30,6 +30,8 @@ class _Outbox(list[Any]):
 class SteppedScheduler(scheduler.Scheduler):  # type: ignore[misc]
     """It overrides no decision. It tells the device what is fetched, and who is retracted."""
 
+    last_batch: Any
+
     def __init__(self, arguments: Any, model: SimulatedModel, streams: Streams) -> None:
         self.inbox, self.outbox = _Inbox(), _Outbox()
         self._model = model

@@ -32,7 +32,9 @@ _SMALL_MAMBA_CHUNK = 4
 _OPTIONS = {
     # Scheduling.
     "overlap": _Option((True, True, False), "the overlap scheduler"),
-    "cuda_graphs": _Option((True, True, False), "a step tells the scheduler early that it has read"),
+    "cuda_graphs": _Option(
+        (True, True, False), "a step tells the scheduler early that it has read"
+    ),
     "chunk": _Option(
         (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
     ),
@@ -67,7 +69,8 @@ _OPTIONS = {
     "states_per_path": _Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
     # HiCache, in the cases that have a host tier.
     "write_policy": _Option(
-        ("write_through", "write_through", "write_back", "write_back", "write_through_selective"), "hicache_write_policy"
+        ("write_through", "write_through", "write_back", "write_back", "write_through_selective"),
+        "hicache_write_policy",
     ),
     "small_host": _Option(
         _RARELY_TRUE, "the host has only the config's blocks, and not a copy of the device's too"

@@ -75,6 +75,7 @@ class _Manager(FakeKVManager):  # type: ignore[misc]
 
 
 class _Receiver(FakeKVReceiver):  # type: ignore[misc]
+    conclude_state: Any
     bootstrap_infos = (HOST,)
 
     def __init__(self, mgr: _Manager, bootstrap_addr: str, bootstrap_room: int) -> None:

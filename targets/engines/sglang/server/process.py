@@ -4,8 +4,6 @@ import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -127,7 +125,11 @@ def _join_groups(**arguments: Any) -> None:
         new_group = torch.distributed.new_group
         with swapped(
             [
-                (torch.distributed, "new_group", lambda ranks, **_: new_group(ranks, backend="fake")),
+                (
+                    torch.distributed,
+                    "new_group",
+                    lambda ranks, **_: new_group(ranks, backend="fake"),
+                ),
                 (bootstrap, "_bind_threads_if_cpu", INERT),
                 (bootstrap, "_init_cpu_threads_env", INERT),
             ]

@@ -12,6 +12,19 @@ from kvproof.targets.engines.sglang.server.models import VOCABULARY
 from kvproof.targets.engines.sglang.server.options import FLAGS, options_in_effect
 
 FAULT_POINTS = ("lookup", "short read", "read", "write")
+_MUST_REACH = (
+    "chunked_prefills",
+    "preemptions",
+    "overlapped_steps",
+    "accepted_drafts",
+    "rejected_drafts",
+    "draft_model_runs",
+    "hybrid_hits",
+    "state_hits",
+    "host_hit_blocks",
+    "late_copies",
+    "pauses",
+)
 _HEADROOM_BLOCKS = 8  # What pages of 1 need. `_for_config` gives each deployment's own.
 _DEFAULT_CHUNK = 2048
 _STATES_PER_REQUEST = 5  # Its own, two to keep states in, one that it hit and one that it left.
@@ -30,6 +43,7 @@ def declared_rules(release: Release) -> Rules:
         small_window_pools=True,
         lower_tiers=("host", "disk"),
         fault_points=FAULT_POINTS,
+        must_reach=_MUST_REACH,
         options=release.contracts["scheduler"],
         request_flags=FLAGS,
         publishes_at="release",

@@ -47,9 +47,9 @@ class SimulatedRunner(model_runner.ModelRunner):  # type: ignore[misc]
     """It sizes and builds the pools, prepares each batch and samples as SGLang's own does."""
 
     def __init__(
-        self, config: Config, model: SimulatedModel, has_graphs: bool, /, **arguments: Any
+        self, config: Config, model: SimulatedModel, /, *, has_graphs: bool, **arguments: Any
     ) -> None:
-        self._window = next((group.window for group in config.groups if group.window), None)
+        self._window = max(group.window for group in config.groups)
         self._simulated = model
         self._has_graphs = has_graphs
         super().__init__(**arguments)
@@ -68,8 +68,9 @@ class SimulatedRunner(model_runner.ModelRunner):  # type: ignore[misc]
         self.lora_manager = _Adapters()
 
     def init_attention_backends(self) -> None:
-        self.attn_backend: Any = Attention()
-        self.attn_backend.update_mamba_state_after_mtp_verify = self._simulated.states.commit_drafts
+        backend: Any = Attention()
+        backend.update_mamba_state_after_mtp_verify = self._simulated.states.commit_drafts
+        self.attn_backend = backend
         self.prefill_attention_backend_str = self.decode_attention_backend_str = "torch_native"
 
     def init_cuda_graphs(self, **_: object) -> None:
@@ -89,7 +90,8 @@ class SimulatedRunner(model_runner.ModelRunner):  # type: ignore[misc]
     def _publish_read_done(self, mode: Any) -> None:
         """A graph reads the tables before it starts, so the scheduler need not wait for its end."""
         if mode.is_decode() or mode.is_target_verify() or mode.is_draft_extend_v2():
-            self.shared_read_done_event = torch.cpu.current_stream().record_event()
+            self.shared_read_done_event = torch.cpu.Event()
+            self.shared_read_done_event.record()
         else:
             before_replay = shared_read_event.SharedReadEnds.PRE_REPLAY
             shared_read_event.maybe_publish_prefill_shared_read_done(self, before_replay, torch.cpu)

@@ -1,7 +1,6 @@
 """SGLang's own scheduler under the Scheduler contract. The adapter stands where its clients do."""
 
-import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +21,11 @@ from kvproof.targets.engines.sglang.server.copies import Copier
 from kvproof.targets.engines.sglang.server.loop import SteppedScheduler
 from kvproof.targets.engines.sglang.server.model import SimulatedModel
 from kvproof.targets.engines.sglang.server.names import id_of
-from kvproof.targets.engines.sglang.server.options import check_numbers, mamba_chunk, options_in_effect
+from kvproof.targets.engines.sglang.server.options import (
+    check_numbers,
+    mamba_chunk,
+    options_in_effect,
+)
 from kvproof.targets.engines.sglang.server.prefill_server import PrefillServer
 from kvproof.targets.engines.sglang.server.process import Process
 from kvproof.targets.engines.sglang.server.runner import Attention, SimulatedRunner
@@ -62,7 +65,7 @@ class SglangScheduler:
     def _start(self, config: Config) -> Any:
         options, streams = self._options, self._streams
         model = SimulatedModel(config, streams)
-        runner = partial(SimulatedRunner, config, model, options["cuda_graphs"])
+        runner = partial(SimulatedRunner, config, model, has_graphs=options["cuda_graphs"])
         no_layers: list[Swap] = [
             (model_runner, "ModelRunner", runner),
             (DraftBackendFactory, "create_decode_backend", lambda factory: Attention()),

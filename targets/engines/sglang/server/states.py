@@ -63,7 +63,9 @@ class States:
                     copies.append(Copy(drafts[step], target, 1, self._group))
         self._streams.device.copy("a state move", copies)
 
-    def _for_verifying(self, work: Sequence[Work], own_slots: Sequence[int], first_spare: int) -> list[Work]:
+    def _for_verifying(
+        self, work: Sequence[Work], own_slots: Sequence[int], first_spare: int
+    ) -> list[Work]:
         """Each draft's state goes to a spare slot, until it is known which are accepted."""
         complete, self._verified = [], []
         for row, (each, own) in enumerate(zip(work, own_slots, strict=True)):

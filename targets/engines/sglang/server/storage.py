@@ -100,7 +100,9 @@ class Storage(HiCacheFile):  # type: ignore[misc]
             return True
         return False
 
-    def _copy(self, what: str, pool: str, source: tuple[Tier, int], target: tuple[Tier, int]) -> None:
+    def _copy(
+        self, what: str, pool: str, source: tuple[Tier, int], target: tuple[Tier, int]
+    ) -> None:
         part = self._parts[pool]
         copy = Copy(source[1], target[1], part.page, part.group, source[0], target[0])
         self._streams.device.copy(what, [copy], "the CPU", layers=part.layers).wait()

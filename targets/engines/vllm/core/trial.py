@@ -2,14 +2,13 @@
 
 import gc
 import random
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from kvproof.reference.device import Device
-from kvproof.reference.vocabulary import Config, Group, Media, Prompt, Scope, Work
-from kvproof.targets.engines.inert import Inert
+from kvproof.reference.vocabulary import Config, Group, Media, Prompt, Scope
+from kvproof.targets.engines.instant_device import InstantDevice
 from kvproof.targets.engines.releases import Options
 from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler
 
@@ -34,32 +33,9 @@ _TURNS_OF_A_REQUEST = 12
 _COMBINATIONS_PER_LAYOUT = 12
 
 
-class _Instant(Inert):
-    """A device with no memory, on which all ends at once. It is its own ticket."""
-
-    has_failed = False
-
-    def __init__(self, tokens: Mapping[str, list[int]] | None = None) -> None:
-        self.tokens = tokens or {}
-
-    def is_done(self) -> bool:
-        return True
-
-    def step(self, work: Sequence[Work]) -> "_Instant":
-        return _Instant({each.request: [1] if each.samples else [] for each in work})
-
-    def fetch(self, step: "_Instant") -> Mapping[str, list[int]]:
-        return step.tokens
-
-    def _launch(self, *_: object) -> "_Instant":
-        return self
-
-    copy = load = send = record = _launch
-
-
 def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
     """Raise whatever a moved interface would raise in a search."""
-    device: Any = _Instant()
+    device: Any = InstantDevice()
     for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
         options = {name: value for name, value in config.options.items() if name in drawn}
         _try_every_call(VllmScheduler(replace(config, options=options)), device)

@@ -1,0 +1,36 @@
+"""A device for trying an engine out while it loads, before there is a search to supply one."""
+
+from collections.abc import Mapping, Sequence
+
+from kvproof.reference.vocabulary import Work
+from kvproof.targets.engines.inert import Inert
+
+
+class InstantDevice(Inert):
+    """A device with no memory, on which all ends at once. It is its own ticket."""
+
+    has_failed = False
+
+    def __init__(self, tokens: Mapping[str, list[int]] | None = None) -> None:
+        self.tokens = tokens or {}
+
+    def is_done(self) -> bool:
+        """It always is."""
+        return True
+
+    def step(self, work: Sequence[Work]) -> "InstantDevice":
+        """Sample the same token for every request."""
+        return InstantDevice({each.request: [1] if each.samples else [] for each in work})
+
+    def fetch(self, step: "InstantDevice") -> Mapping[str, list[int]]:
+        """Return what a step sampled."""
+        return step.tokens
+
+    def load(self, work: Work) -> "InstantDevice":
+        """Sample as a step would."""
+        return self.step([work])
+
+    def _launch(self, *_: object, **__: object) -> "InstantDevice":
+        return self
+
+    copy = send = chore = record = _launch
