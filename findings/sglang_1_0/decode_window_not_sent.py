@@ -1,4 +1,4 @@
-"""A decode server's tree offers the whole of a prompt's window KV, of which only the end came."""
+"""A decode server's tree offers one more position of a prompt's window than was sent."""
 
 import sys
 
@@ -12,8 +12,7 @@ server = DecodeServer(
     disaggregation_decode_enable_radix_cache=True,
 )
 server.ask("A", [1] * 20, [1])
-server.run(8)
-server.ask("B", [1] * 10 + [2], [1] * 3)
+server.ask("B", [1] * 18, [1] * 3)  # It gives up its own pages for A's.
 server.run(8)
 if server.wrong:
     sys.exit(f"BUG: {server.wrong[0]}")

@@ -110,6 +110,10 @@ class SchedulerMoves(Moves[SchedulerRun]):
         flags = tuple(flag for flag in self.menu.flags if sometimes(choose))
         return ops.Submit(name, prompt, output, sometimes(choose), external, flags)
 
+    def plain_submit(self, choose: Choose, prompt: PromptData) -> ops.Submit:
+        """Return the op that queues this prompt for one token, with no feature."""
+        return ops.Submit(self.new_name(self.run.submitted), prompt, self.palette.tokens(choose, 1))
+
     def _one_step(self, choose: Choose) -> Op:
         accepted, in_flight = choose(3), sometimes(choose)
         return ops.Schedule(accepted=accepted, in_flight=in_flight, lags=self._lags(choose))

@@ -34,6 +34,8 @@ _OUTPUTS_AT_THE_BRIM = (1, 4, 16)
 _VISITS = (6, 10, 16)
 _OUTPUT_OF_A_VISIT_MAX = 5
 _STEPS_BETWEEN_VISITS_MAX = 3
+_ROUND_TRIPS = 4
+_FILLERS = 3
 _CONVERSATIONS = (1, 2, 3)
 _TURNS = (3, 5, 8)
 _HABITS_MAX = 3
@@ -56,6 +58,8 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
     if has_lower_tier and case.contract == "scheduler" and sometimes(choose, 3):
         return _regulars
+    if has_lower_tier and case.contract == "scheduler" and sometimes(choose, 4):
+        return _round_trips
     if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
         return _waves
     groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
@@ -221,6 +225,30 @@ def _regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         yield from moves.leave(choose, staying=moves.live_max - 1)
         if moves.is_stuck:
             return
+
+
+def _round_trips(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """A request ends near a block's edge and is just pushed off the device. Then it goes on."""
+    config, palette, size = moves.run.config, moves.palette, moves.palette.block_size
+    pool = min(*config.capacities, _FILLED_BLOCKS_MAX)
+    for _ in range(_ROUND_TRIPS):
+        blocks = 1 + choose(max(min(config.host_blocks, pool // 3), 1))
+        length = max(blocks * size - choose(2), 2)
+        output_length = 1 + choose(min(length - 1, _OUTPUT_OF_A_VISIT_MAX))
+        prompt = palette.fresh_prompt(choose, length - output_length)
+        visit = moves.submit_of(choose, prompt, output_length)
+        yield visit
+        yield from moves.leave(choose, staying=0)
+        pushing_blocks = pool - choose(blocks)  # Any more might push it off the host too.
+        for part in range(_FILLERS):
+            filler_blocks = max((pushing_blocks + part) // _FILLERS, 1)
+            yield moves.plain_submit(choose, palette.fresh_prompt(choose, filler_blocks * size))
+            yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+        so_far = moves.run.submitted[visit.request].with_its_answer()
+        yield moves.plain_submit(choose, so_far.followed_by(palette.tokens(choose, 2)))
+        yield from moves.leave(choose, staying=0)
 
 
 def _conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
