@@ -120,6 +120,85 @@ class SleepsOnItsCache(Loop):
         return True
 
 
+class FeedsItsDraftModelUnshifted(Loop):
+    def launch_step(self, work):
+        step = super().launch_step(work)
+        drafts = [Draft(each.request, each.slots[0], inputs=each.inputs) for each in work]
+        self.device.draft(0, drafts)
+        return step
+
+
+class CopiesNoDraftKv(Loop):
+    """Its hits may end in another's next token, as in an engine whose keys leave that out."""
+
+    layers = "target"
+
+    def launch_step(self, work):
+        step = super().launch_step(work)
+        self.device.draft(0, [Draft(each.request, each.slots[0], is_keyed=False) for each in work])
+        return step
+
+    def launch_copy(self, copy):
+        self.device.copy("a copy", [copy], layers=self.layers)
+
+
+class CopiesDraftKv(CopiesNoDraftKv):
+    layers = "all"
+
+
+class StartsFromAnyState(Loop):
+    def launch_step(self, work):
+        for each in work:
+            if each.start == 0 and len(each.slots) > 1:
+                self.start_state(each.request, each.slots[1][each.count - 1])
+        return super().launch_step(work)
+
+    def start_state(self, request, slot):
+        self.device.read_blank(request, 1, slot)
+
+
+class WipesItsFirstState(StartsFromAnyState):
+    def start_state(self, request, slot):
+        self.device.zero([range(slot, slot + 1)], group=1)
+        super().start_state(request, slot)
+
+
+class AddsATokenOnAbort(Loop):
+    """It forgets the limit of a request that is aborted in its last step."""
+
+    def turn(self, aborts):
+        outputs = super().turn(aborts=[])
+        ended = {output.request for output in outputs if output.is_last}
+        for request in set(aborts) - ended:
+            self.abort(request)
+        return [
+            output._replace(tokens=[*output.tokens, 1])
+            if output.is_last and output.request in aborts
+            else output
+            for output in outputs
+        ]
+
+
+class GivesUpItsVictims(Loop):
+    def step(self):
+        outputs = super().step()
+        victims = [job.name for job in self.waiting if job.computed]
+        for name in victims:
+            self.abort(name)
+        return outputs + [Output(name, [], True, f"no room for rid={name}") for name in victims]
+
+
+class LosesFlaggedRequests(Loop):
+    flagged = None
+
+    def flag(self, request, flags):
+        self.flagged = request
+
+    def queue(self, job):
+        if job.name != self.flagged:
+            super().queue(job)
+
+
 def target_of(loop, **rules):
     return Target(scheduler=loop, rules=replace(RULES, **rules))
 

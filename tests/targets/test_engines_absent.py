@@ -9,7 +9,7 @@ from kvproof.targets.engines import releases
 from kvproof.targets.install import SGLANG, VLLM
 from kvproof.testing import load_target
 
-ENGINES = {"vllm": VLLM, "vllm-scheduler": VLLM, "sglang": SGLANG}
+ENGINES = {"vllm": VLLM, "vllm-scheduler": VLLM, "sglang": SGLANG, "sglang-scheduler": SGLANG}
 
 
 @pytest.mark.parametrize("name", ENGINES)

@@ -55,6 +55,6 @@ def _refuse_an_old_release() -> None:
     version = origin_of(ENGINE.module).version
     if is_older(version, than=_OLDEST_SERIES):
         raise UsageError(
-            f"sglang-scheduler does not run on SGLang {version}: before {_OLDEST_SERIES}, its event"
-            f" loops cannot be left after one turn and entered again. {ENGINE.advice()}"
+            f"sglang-scheduler does not run on SGLang {version}: before {_OLDEST_SERIES}, its"
+            f" overlap loop cannot be turned one pass at a time. {ENGINE.advice()}"
         )

@@ -1,10 +1,12 @@
 """SGLang 1.0.1's real caches."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from kvproof import Config, Prompt
 from kvproof.testing import load_target, machine_tests
 
 FINDINGS = Path(__file__).parents[3] / "findings"
@@ -116,3 +118,27 @@ def test_a_trace_passes(cli):
     requests = [{"input_length": 48, "hash_ids": [n % 3, n + 10, n + 50]} for n in range(30)]
     value = cli("trace", "-", "--target", "sglang", "--json", input=json.dumps(requests)).value
     assert (value["verdict"], value["hit_tokens"]) == ("pass", 27 * 16)
+
+
+def test_a_long_prefill_gets_the_pages_that_sglang_s_own_path_gives():
+    def slots_of_a_long_prompt(is_fast):
+        cache = load_target("sglang").cache(Config(block_size=16, num_blocks=80))
+        if not is_fast:
+            del cache.allocator.alloc_extend
+        for request, length in ("A", 520), ("B", 1100):  # The second hits the first.
+            cache.begin_step()
+            cache.admit(request, Prompt(list(range(length))), budget=length)
+            slots = cache.slots(request, group=0).tolist()
+            cache.commit(request)
+            cache.release(request)
+        return slots, cache.counters()
+
+    assert slots_of_a_long_prompt(is_fast=True) == slots_of_a_long_prompt(is_fast=False)
+
+
+def test_a_hit_in_three_groups_is_reached(search):
+    target = load_target("sglang")
+    rules = replace(target.rules, layouts=(("full", "window", "state"),), scope_fields=())
+    result = search(replace(target, rules=rules), ops=3000)
+    assert result.findings == []
+    assert all(result.reached[name] for name in ("window_hits", "state_hits"))

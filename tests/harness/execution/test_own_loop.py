@@ -33,6 +33,8 @@ def test_a_correct_loop_passes_with_every_op(search):
         ("RepeatsItsTokens", "matches-spec", "a token is delivered that was not sampled"),
         ("NeverRests", "progress", "an idle engine never goes quiet"),
         ("SleepsOnItsCache", "right-kv", "never written"),
+        ("FeedsItsDraftModelUnshifted", "matches-spec", "the draft model is fed a wrong token"),
+        ("AddsATokenOnAbort", "matches-spec", "an aborted request is handed too many tokens"),
     ],
 )
 def test_a_broken_loop_is_found(search, loop, property, signature):
@@ -41,6 +43,44 @@ def test_a_broken_loop_is_found(search, loop, property, signature):
     )
     (finding,) = search(target, ops=20_000, fail_fast=True).findings
     assert finding.breach.kind() == (property, signature)
+
+
+@pytest.mark.parametrize(
+    ("broken", "mended", "rules", "signature"),
+    [
+        (
+            "StartsFromAnyState",
+            "WipesItsFirstState",
+            {"layouts": (("full", "state"),), "lower_tiers": ()},
+            "a first state is not blank",
+        ),
+        ("CopiesNoDraftKv", "CopiesDraftKv", {"layouts": (("full",),)}, "draft KV "),
+    ],
+)
+def test_only_the_broken_one_of_a_pair_fails(search, broken, mended, rules, signature):
+    def findings_of(loop):
+        target = LOOPS["target_of"](LOOPS[loop], evicts_early=True, partial_reuse=False, **rules)
+        return search(target, ops=3000, fail_fast=True).findings
+
+    assert findings_of(broken)[0].breach.signature.startswith(signature)
+    assert findings_of(mended) == []
+
+
+def test_an_engine_s_error_is_the_cause_but_for_its_names_and_numbers(search):
+    target = LOOPS["target_of"](LOOPS["GivesUpItsVictims"], evicts_early=True)
+    (finding,) = search(target, ops=20_000, fail_fast=True).findings
+    assert finding.breach.kind() == ("progress", "a request is dropped")
+    assert finding.breach.cause.startswith("no room for; needs ")
+
+
+def test_a_flag_is_drawn_named_and_saved(search, replay_on):
+    flags = {"urgent": "none"}
+    target = LOOPS["target_of"](LOOPS["LosesFlaggedRequests"], request_flags=flags)
+    (finding,) = search(target, ops=20_000, fail_fast=True).findings
+    assert finding.breach.cause.endswith("needs the flag urgent")
+    assert json.loads(finding.path.read_text())["format"] == 2
+    assert replay_on(target, finding.path).verdict == "fail"
+    assert "the flag urgent" in replay_on(LOOPS["correct"], finding.path).doubts[0]
 
 
 def test_a_race_is_told_with_its_batches_and_what_was_in_flight(cli, tmp_path):

@@ -1,0 +1,141 @@
+"""SGLang 1.0.1's real Scheduler, and the bugs that were found through it."""
+
+from pathlib import Path
+
+import pytest
+
+from kvproof import Config
+from kvproof.harness.cases.pins import Pins
+from kvproof.harness.files.baseline import read_baseline
+from kvproof.harness.files.case_file import read_case
+from kvproof.reference.target import UsageError
+from kvproof.targets.engines import releases
+from kvproof.targets.engines.origin import Origin
+from kvproof.targets.engines.sglang import scheduler_target
+from kvproof.testing import load_target, regression_tests
+
+TARGET = "sglang-scheduler"
+CONTROLLER = "sglang.srt.managers.cache_controller"
+FINDINGS = Path(__file__).parents[3] / "findings"
+CASES = [
+    path
+    for path in sorted((FINDINGS / "sglang_1_0").glob("*.json"))
+    if path.stem != "extra_key_and_lora"  # A case of the Cache contract.
+]
+
+test_the_baseline_lists = regression_tests(
+    FINDINGS / "sglang_1_0", TARGET, baseline=FINDINGS / "baseline.toml"
+)
+
+
+@pytest.fixture(autouse=True)
+def imported():
+    """The patches import SGLang, which needs the adapter's stand-ins to be there."""
+    load_target(TARGET)
+
+
+def test_nothing_new_with_every_option_at_work(search, baseline):
+    result = search(TARGET, baseline=baseline, ops=12_000)
+    assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+    assert result.known
+    assert all(result.reached[name] for name in ("disk_hit_blocks", "faults", "flag:session"))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_the_case_still_fails(path, replay_on):
+    (finding,) = replay_on(TARGET, path).findings
+    assert finding.breach.kind() == read_case(path).finding.kind()
+
+
+@pytest.mark.parametrize("name", [path.stem for path in CASES])
+def test_the_engine_alone_shows(name, reproduce):
+    assert reproduce("sglang_1_0", name).startswith("BUG: ")
+
+
+def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
+    reasons = {entry.reason for entry in read_baseline(baseline).entries if entry.target == TARGET}
+    assert len(reasons) == len(CASES)
+
+
+def backups_are_not_fenced(patches):
+    never = property(lambda controller: None, lambda controller, stream: None)
+    patches.setattr(f"{CONTROLLER}.HiCacheController.write_fence_stream", never, raising=False)
+
+
+def no_layer_waits_for_its_load(patches):
+    patches.setattr(f"{CONTROLLER}.LayerDoneCounter.wait_until", lambda *_: None)
+
+
+def a_short_read_counts_in_full(patches):
+    def read(controller, operation, keys, slots, extra_info=None):
+        controller.storage_backend.batch_get_v1(keys, slots, extra_info)
+        return len(keys)
+
+    patches.setattr(f"{CONTROLLER}.HiCacheController._page_get_zero_copy", read)
+
+
+def states_are_not_wiped(patches):
+    patches.setattr("kvproof.targets.engines.sglang.server.copies.Copier._wipe", lambda *_: None)
+
+
+def draft_kv_stays_on_the_device(patches):
+    from kvproof.targets.engines.sglang.server.copies import Copier
+
+    back_up = Copier._back_up
+
+    def only_the_target_s(copier, part, *given):
+        if part.layers != "draft":
+            back_up(copier, part, *given)
+
+    patches.setattr(Copier, "_back_up", only_the_target_s)
+
+
+THROUGH_THE_HOST = {
+    "decode_only": False,
+    "write_policy": "write_through",
+    "small_host": False,
+    "short_loads": True,
+    "sessions": "none",
+    "mixed_chunks": False,
+}
+
+
+@pytest.mark.parametrize(
+    ("flaw", "pinned"),
+    [
+        (backups_are_not_fenced, {"overlap": True, "cuda_graphs": True, "drafts": 0}),
+        (no_layer_waits_for_its_load, {}),
+        (a_short_read_counts_in_full, {"storage": True, "prefetch": "wait_complete"}),
+        (states_are_not_wiped, {}),
+        (draft_kv_stays_on_the_device, {"drafts": 1}),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_patched_flaw_is_found(found_when_patched, flaw, pinned):
+    pins = Pins.of(THROUGH_THE_HOST | pinned, load_target(TARGET).rules)
+    assert found_when_patched(TARGET, flaw, ops=20_000, pins=pins).property == "right-kv"
+
+
+@pytest.mark.parametrize(("name", "value"), [("running_max", 0), ("drafts", -1)])
+def test_a_number_that_no_case_can_run_with_is_a_usage_error(name, value):
+    with pytest.raises(UsageError, match=f"^the option {name} is"):
+        load_target(TARGET).scheduler(Config(2, 8, options={name: value}))
+
+
+def pretend(patches, version):
+    for module in (releases, scheduler_target):
+        patches.setattr(module, "origin_of", lambda module: Origin(version))
+
+
+def test_a_release_before_1_0_is_refused(monkeypatch):
+    pretend(monkeypatch, "0.5.23")
+    with pytest.raises(UsageError, match=r"does not run on SGLang 0\.5\.23.*sglang==1\.0\.1"):
+        load_target(TARGET)
+
+
+def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
+    pretend(monkeypatch, "1.1.0")
+    assert "1.1.0 is untested" in load_target(TARGET).notices[0]
+    monkeypatch.delattr(f"{CONTROLLER}.HiCacheController._start_storage_worker")
+    with pytest.raises(UsageError, match="no attribute '_start_storage_worker'"):
+        load_target(TARGET)
