@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from kvproof import Config, Target
+from kvproof import Config, Rules, Target
 from kvproof.harness.cases.case import Breach, Case, Outcome
+from kvproof.harness.cases.pins import Pins
 from kvproof.harness.files.baseline import Baseline, read_baseline
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.reference.target import UsageError
 from kvproof.targets.plain import RULES
 from kvproof.targets.planted import BUGS
@@ -61,6 +63,17 @@ def test_an_entry_with_options_applies_only_to_cases_that_have_them(write):
     path = write("known.toml", TEXT + 'options = { policy = "priority" }')
     assert reason(path, policy="priority", drafts=1)
     assert reason(path, policy="fcfs") is reason(path) is None
+
+
+@pytest.mark.parametrize(
+    ("for_config", "applies"),
+    [(None, True), (lambda config: {"options": {"overlap": (0,)}}, False)],
+)
+def test_an_option_that_a_case_leaves_out_counts_as_in_effect(write, for_config, applies):
+    baseline = read_baseline(write("known.toml", TEXT + "options = { overlap = 1 }"))
+    rules = Rules(options={"overlap": (1, 0)}, for_config=for_config)
+    outcome = Outcome(Case("cache", Config(1, 1), ()), Breach("right-kv", "", "differs in lora"))
+    assert bool(known_under(Pins(), rules, baseline, "planted:x", outcome)) == applies
 
 
 def test_an_option_may_list_its_values(write):

@@ -1,0 +1,50 @@
+"""torch's streams and events order what an engine launches on the simulated device."""
+
+import pytest
+import torch
+
+from kvproof.harness.execution.device import SimulatedDevice
+from kvproof.reference.vocabulary import Copy
+from kvproof.targets.engines.inert import swapped
+from kvproof.targets.engines.torch_streams import Streams
+
+
+@pytest.fixture
+def launch():
+    """Return a function that launches a copy on the current stream. No two touch one slot."""
+    streams, device = Streams(), SimulatedDevice(sample=lambda work: [])
+    streams.use_device(device, compute=streams.current)
+    slots = iter(range(0, 100, 2))
+
+    def copy():
+        slot = next(slots)
+        return device.copy("a copy", [Copy(slot, slot + 1, 1)], streams.current.name)
+
+    with swapped(streams.swaps()):
+        yield copy
+
+
+def test_a_stream_is_current_only_inside_its_context(launch):
+    with torch.cpu.stream(side := torch.cpu.Stream()):
+        inside = launch()
+    outside = launch()
+    side.synchronize()
+    assert (inside.has_ended, outside.has_ended) == (True, False)
+
+
+def test_a_stream_waits_for_what_the_other_had_by_then(launch):
+    side, before = torch.cpu.Stream(), launch()
+    side.wait_stream(torch.cpu.current_stream())
+    after = launch()
+    assert not before.has_ended
+    side.synchronize()
+    assert (before.has_ended, after.has_ended) == (True, False)
+
+
+def test_an_event_is_complete_until_it_is_recorded_behind_work(launch):
+    event, copy = torch.cpu.Event(), launch()
+    assert event.query()
+    event.record()
+    assert not event.query()
+    event.synchronize()
+    assert copy.has_ended
