@@ -92,7 +92,7 @@ class Moves(ABC, Generic[R]):
             uses_chunks=rules.chunked_prefill and sometimes(choose),
             reuses_names=sometimes(choose, 4),
             live_max=_USUAL_LIVE + tailed(choose, 1),
-            flags=tuple(flag for flag in rules.request_flags if sometimes(choose, 5)),
+            flags=tuple(flag for flag in rules.request_flags if sometimes(choose, 4)),
         )
 
     # Single ops, by the table.

@@ -28,7 +28,7 @@ _SIBLINGS = (2, 2, 3)
 _CONTESTS = 5
 _LATECOMERS = (1, 2, 3)
 _FILLED_BLOCKS_MAX = 48
-_REQUESTS_AT_THE_BRIM = 3
+_REQUESTS_AT_THE_BRIM = 5
 _MARGIN_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
 _OUTPUTS_AT_THE_BRIM = (1, 4, 16)
 _VISITS = (6, 10, 16)
@@ -333,9 +333,8 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
     "scheduler": (
         *6 * [_mixed],
-        *2 * [_siblings, _latecomers, _conversations],
+        *2 * [_siblings, _latecomers, _conversations, _brim],
         _waves,
         _regulars,
-        _brim,
     ),
 }

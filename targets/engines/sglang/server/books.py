@@ -50,7 +50,7 @@ class Books:
         return counters
 
     def flaws(self) -> list[str]:
-        """Return that, and what the tree finds in itself, which SGLang asks only of a hybrid."""
+        """Return what was reported, or else run the tree's check, as SGLang does for a hybrid."""
         tree = self._scheduler.tree_cache
         if self._flaws or not self._scheduler.is_fully_idle() or not tree.supports_prefix_sharing():
             return self._flaws

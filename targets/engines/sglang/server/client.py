@@ -124,7 +124,7 @@ class Client:
 
 def _sampling(max_tokens: int, flags: Sequence[str]) -> Any:
     sampling = SamplingParams(
-        max_new_tokens=0 if "prefill_only" in flags else max_tokens,
+        max_new_tokens=max_tokens,
         temperature=0,
         stop_token_ids=[STOP_TOKEN],
         ignore_eos="ignore_eos" in flags,

@@ -33,7 +33,7 @@ _OPTIONS = {
     # Scheduling.
     "overlap": _Option((True, True, False), "the overlap scheduler"),
     "cuda_graphs": _Option(
-        (True, True, False), "a step tells the scheduler early that it has read"
+        (True, True, False), "CUDA graphs, so the scheduler need not wait for a step"
     ),
     "chunk": _Option(
         (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
@@ -52,7 +52,7 @@ _OPTIONS = {
     "free_slots_min": _Option((0, 0, 0, 2), "min_free_slots_delay, or 0 for none"),
     "max_loras": _Option((0, 0, 1, 2), "max_device_loras, or 0 for no limit"),
     "pause_mode": _Option(("in_place", "retract"), "how a pause keeps requests"),
-    "long_context": _Option(_RARELY_TRUE, "a context length that the pool cannot hold"),
+    "long_context": _Option((False, False, True), "a context length that the pool cannot hold"),
     "sessions": _Option(
         ("none", "none", "radix", "plain", "streaming"), "what the flag `session` asks for"
     ),

@@ -10,6 +10,7 @@ from sglang.srt.disaggregation.fake import FakeKVManager, FakeKVReceiver
 from sglang.srt.disaggregation.utils import KVClassType
 
 from kvproof.reference.device import Ticket
+from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.vocabulary import NO_SLOT, Config, Work
 from kvproof.targets.engines.inert import Swap
 from kvproof.targets.engines.sglang.server.names import name_of
@@ -141,7 +142,8 @@ def _slots(config: Config, tables: Sequence[list[int]], start: int, end: int) ->
         if group.kind == "state":
             groups.append([NO_SLOT] * (end - 1) + table)
             continue
-        first = start if group.kind == "full" else (-(-end // size) - len(table)) * size
+        pages_left_out = blocks_needed(end, size) - len(table)
+        first = start if group.kind == "full" else pages_left_out * size
         slots = [page * size + offset for page in table for offset in range(size)]
         groups.append([NO_SLOT] * first + slots[: end - first])
     return groups

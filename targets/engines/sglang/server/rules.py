@@ -22,10 +22,12 @@ _MUST_REACH = (
     "hybrid_hits",
     "state_hits",
     "host_hit_blocks",
+    "disk_hit_blocks",  # SGLang swallows its storage's errors, so only a hit shows that it works.
     "late_copies",
     "pauses",
 )
 _HEADROOM_BLOCKS = 8  # What pages of 1 need. `_for_config` gives each deployment's own.
+_TOKENS_KEPT_FROM_A_CONTEXT = 5
 _DEFAULT_CHUNK = 2048
 _STATES_PER_REQUEST = 5  # Its own, two to keep states in, one that it hit and one that it left.
 _TOKENS_FREED_BY_RETRACTION = 20  # SGLANG_RETRACT_DECODE_STEPS
@@ -69,7 +71,8 @@ def _length_served_in_full(config: Config) -> int:
     if options["sessions"] == "streaming" or not sizes.can_start(config, options):
         return 0
     in_pool = sizes.tokens_in_tightest_pool(config) - sizes.margin(config, options)
-    in_context = sizes.context_length(config, options) - 5 - sizes.draft_tokens(options)
+    kept_back = _TOKENS_KEPT_FROM_A_CONTEXT + sizes.draft_tokens(options)
+    in_context = sizes.context_length(config, options) - kept_back
     return max(min(in_pool, in_context), 0)
 
 

@@ -104,6 +104,7 @@ class SglangScheduler:
         """Refuse what SGLang's front end refuses."""
         flags, self._flags = self._flags, ()
         length = len(prompt.tokens)
+        max_tokens = 0 if "prefill_only" in flags else max_tokens
         total = length + self._reserved_tokens + max_tokens
         fits = length <= self.scheduler.max_req_input_len and total <= self.scheduler.max_req_len
         if not fits or not self._takes_requests:

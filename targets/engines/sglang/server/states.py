@@ -87,12 +87,14 @@ class States:
             return kept
         targets = batch.mamba_track_indices.tolist()
         for row, is_tracked in enumerate(batch.mamba_track_mask.tolist()):
+            if not is_tracked:
+                continue
             start, count = work[row].start or 0, work[row].count
-            if is_tracked and not batch.forward_mode.is_decode():
+            if not batch.forward_mode.is_decode():
                 asked = int(batch.mamba_track_seqlens[row]) - start
-                count = asked - asked % self._chunk if asked % self._chunk else count
-            if is_tracked:
-                kept[row] = (start + count, targets[row])
+                if past_a_chunk := asked % self._chunk:
+                    count = asked - past_a_chunk
+            kept[row] = (start + count, targets[row])
         return kept
 
 

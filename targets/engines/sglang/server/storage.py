@@ -1,4 +1,4 @@
-"""HiCache's storage backend: a disk tier that drops its oldest page, and that can fail."""
+"""HiCache's storage backend: a disk tier that drops its least recently used page, and can fail."""
 
 import hashlib
 from array import array

@@ -93,6 +93,6 @@ class Threads:
         return [(HiCacheController, "_start_storage_worker", start)]
 
     def run_due_jobs(self) -> None:
-        """An exception in a body would end the scheduler too, so it is let through."""
+        """An exception that leaves a body would end the scheduler too, so it is let through."""
         for thread in self._threads.values():
             thread.run_due_jobs()
