@@ -118,7 +118,8 @@ def _owed_hits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
     is_lru = options["eviction"] == "lru" and options["sessions"] != "radix"
     rules: dict[str, Any] = {
         "evicts_lru": is_lru and not options["drafts"],
-        "favours_old_blocks": not is_lru,
+        # The copies of what stays on the device can fill a small host for good.
+        "favours_old_blocks": not is_lru or options["small_host"],
     }
     if options["drafts"] and "state" not in kinds:  # A key then takes in the next token.
         rules["hit_margin"] = 2
