@@ -127,7 +127,8 @@ class SchedulerAdmits(Check):
         lengths, live = (fact.script.prompt_length, fact.max_tokens), len(self._live)
         most_live = self._most_live_when_queued.get(lengths, -1)
         if fact.is_queued:
-            self._most_live_when_queued[lengths] = max(most_live, live)
+            if not fact.forgoes_output:  # It is shorter than its lengths say.
+                self._most_live_when_queued[lengths] = max(most_live, live)
             self._live.add(fact.request)
             return
         # Media have a budget of their own, and a queue may have a length.

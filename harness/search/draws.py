@@ -65,9 +65,10 @@ def _with_options_in_effect(config: Config, rules: Rules) -> Config:
 
 
 def _with_a_tight_window(choose: Choose, config: Config) -> Config:
-    """Enlarge the other pools, and let a window fill up to half of its own."""
+    """Enlarge the other pools, and let a window fill a quarter to three quarters of its own."""
     blocks = config.num_blocks
-    window = 2 + choose(min(blocks, _WINDOW_POOL_MAX) * config.block_size // 2)
+    tokens = min(blocks, _WINDOW_POOL_MAX) * config.block_size
+    window = 2 + tokens // 4 + choose(tokens // 2)
     tight = Group("window", window=window, num_blocks=blocks)
     groups = tuple(tight if group.kind == "window" else group for group in config.groups)
     return replace(config, num_blocks=blocks * pick(choose, (2, 3)), groups=groups)

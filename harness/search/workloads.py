@@ -34,6 +34,8 @@ _OUTPUTS_AT_THE_BRIM = (1, 4, 16)
 _VISITS = (6, 10, 16)
 _OUTPUT_OF_A_VISIT_MAX = 5
 _STEPS_BETWEEN_VISITS_MAX = 3
+_RIVALRIES = 8
+_RIVAL_OUTPUT = 6
 _ROUND_TRIPS = 4
 _FILLERS = 3
 _CONVERSATIONS = (1, 2, 3)
@@ -56,10 +58,11 @@ _MARATHON_PROMPTS = 40
 def draw_small_workload(choose: Choose, case: Case) -> Workload:
     """Return one that suits the case. Most draw their ops one by one."""
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
-    if has_lower_tier and case.contract == "scheduler" and sometimes(choose, 3):
-        return _regulars
-    if has_lower_tier and case.contract == "scheduler" and sometimes(choose, 4):
-        return _round_trips
+    if has_lower_tier and case.contract == "scheduler":
+        if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
+            return _rivals
+        if sometimes(choose):
+            return pick(choose, (_regulars, _round_trips))
     if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
         return _waves
     groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
@@ -227,6 +230,23 @@ def _regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
             return
 
 
+def _rivals(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """Two prompts just fill a pool. One decodes while the other comes back, and waits for room."""
+    config, palette = moves.run.config, moves.palette
+    room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
+    for _ in range(_RIVALRIES):
+        length = 1 + room // 3 + choose(room // 3 + 1)
+        returning = palette.fresh_prompt(choose, length)
+        decoding = palette.fresh_prompt(choose, max(room - length - choose(_MARGIN_TOKENS), 1))
+        first_visit = moves.plain_submit(choose, returning)
+        rival = moves.submit_of(choose, decoding, _RIVAL_OUTPUT + choose(_RIVAL_OUTPUT))
+        yield from pick(choose, ((first_visit, rival), (rival, first_visit)))
+        yield moves.plain_submit(choose, returning.followed_by(palette.tokens(choose, 1)))
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+
+
 def _round_trips(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """A request ends near a block's edge and is just pushed off the device. Then it goes on."""
     config, palette, size = moves.run.config, moves.palette, moves.palette.block_size
@@ -336,5 +356,6 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
         *2 * [_siblings, _latecomers, _conversations, _brim],
         _waves,
         _regulars,
+        _rivals,
     ),
 }

@@ -14,7 +14,6 @@ class _Option(NamedTuple):
     meaning: str
 
 
-_RARELY_TRUE = (False, False, False, True)
 _POLICIES = (
     "lpm",
     "dfs-weight",
@@ -69,11 +68,11 @@ _OPTIONS = {
     "states_per_path": _Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
     # HiCache, in the cases that have a host tier.
     "write_policy": _Option(
-        ("write_through", "write_through", "write_back", "write_back", "write_through_selective"),
+        (*3 * ["write_through"], *2 * ["write_back"], "write_through_selective"),
         "hicache_write_policy",
     ),
     "small_host": _Option(
-        _RARELY_TRUE, "the host has only the config's blocks, and not a copy of the device's too"
+        (*5 * [False], True), "the host has only the config's blocks, and no copy of the device's"
     ),
     "short_loads": _Option((False, True, True), "a host hit of under 10 tokens is loaded too"),
     # Its storage, in those that have a disk tier too.
