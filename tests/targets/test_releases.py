@@ -42,6 +42,7 @@ ADAPTER_NEEDS = {
     ("vllm", "cache"): members_of(ManagerAdapter),
     ("vllm", "scheduler"): set(),  # One adapter serves every release that has it.
     ("sglang", "cache"): {"SglangCache"},
+    ("sglang", "scheduler"): set(),
 }
 
 
