@@ -5,10 +5,11 @@ import os
 import sys
 from unittest.mock import MagicMock
 
-import setup_engine  # noqa: F401
+import setup_engine
 import triton.runtime
 import tvm_ffi
 
+setup_engine.ABSENT += ["sgl_kernel", "setproctitle", "uvicorn", "fastapi", "starlette"]
 os.environ.update(SGLANG_USE_CPU_ENGINE="1", SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0")
 os.environ.update(SGLANG_EXTERNAL_MODEL_PACKAGE="no_models", TORCHDYNAMO_DISABLE="1")
 logging.disable()

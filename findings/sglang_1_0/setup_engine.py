@@ -8,8 +8,7 @@ import torch._inductor.compile_fx  # These look for the real packages.
 import torch.utils.flop_counter  # noqa: F401
 import transformers.modeling_utils  # noqa: F401
 
-ABSENT = ("triton", "torchvision", "tvm_ffi", "compressed_tensors", "sgl_kernel")
-ABSENT += ("setproctitle", "uvicorn", "fastapi", "starlette")  # Only the HTTP server calls these.
+ABSENT = ["triton", "torchvision", "tvm_ffi", "compressed_tensors"]
 
 
 class Absent:

@@ -4,10 +4,12 @@ import hashlib
 import os
 import sys
 import tempfile
+import time
 from types import SimpleNamespace
 
 from cpu_server import LLAMA, Server
 from sglang.srt.mem_cache.cpp_utils import native_hash
+from sglang.srt.mem_cache.hicache_storage import HiCacheFile
 
 
 def hashes(tokens, length, width, are_pairs, digest, page):
@@ -17,6 +19,16 @@ def hashes(tokens, length, width, are_pairs, digest, page):
 
 
 native_hash._load_native_hash_module = lambda: SimpleNamespace(get_hash=hashes)
+write = HiCacheFile.set
+
+
+def slow_write(*arguments):
+    """Take a second for a page, so that no race decides whether it is still on its way."""
+    time.sleep(1)
+    return write(*arguments)
+
+
+HiCacheFile.set = slow_write
 Server.reach = 0
 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
     os.environ["SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR"] = folder

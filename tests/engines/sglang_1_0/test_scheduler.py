@@ -1,18 +1,22 @@
 """SGLang 1.0.1's real Scheduler, and the bugs that were found through it."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from kvproof import Config
+from kvproof.harness.cases.case import Outcome
 from kvproof.harness.cases.pins import Pins
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
+from kvproof.harness.workflows.accepting import known_under
 from kvproof.reference.target import UsageError
 from kvproof.targets.engines import releases
 from kvproof.targets.engines.origin import Origin
 from kvproof.targets.engines.sglang import scheduler_target
-from kvproof.testing import load_target, regression_tests
+from kvproof.testing import load_target
 
 TARGET = "sglang-scheduler"
 CONTROLLER = "sglang.srt.managers.cache_controller"
@@ -23,9 +27,22 @@ CASES = [
     if path.stem != "extra_key_and_lora"  # A case of the Cache contract.
 ]
 
-test_the_baseline_lists = regression_tests(
-    FINDINGS / "sglang_1_0", TARGET, baseline=FINDINGS / "baseline.toml"
-)
+# Importing SGLang takes far longer than a script does, so each runs in a fork of one process.
+RUN_EACH_SCRIPT = """
+import os, runpy, shutil, sys
+import cpu_server, decode_server
+
+for name in sys.argv[1:]:
+    if os.fork() == 0:
+        try:
+            runpy.run_path(f"{name}.py")
+        except SystemExit as error:
+            print(name, error.code, flush=True)
+        os._exit(0)
+    os.wait()
+    for model in os.scandir(cpu_server._folder.name):
+        shutil.rmtree(model)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +59,23 @@ def test_nothing_new_with_every_option_at_work(search, baseline):
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_the_case_still_fails(path, replay_on):
+def test_the_case_still_fails_and_is_listed(path, replay_on, baseline):
+    saved = read_case(path)
     (finding,) = replay_on(TARGET, path).findings
-    assert finding.breach.kind() == read_case(path).finding.kind()
+    assert finding.breach.kind() == saved.finding.kind()
+    outcome = Outcome(finding.case, finding.breach)
+    assert known_under(Pins(), load_target(TARGET).rules, read_baseline(baseline), TARGET, outcome)
 
 
-@pytest.mark.parametrize("name", [path.stem for path in CASES])
-def test_the_engine_alone_shows(name, reproduce):
-    assert reproduce("sglang_1_0", name).startswith("BUG: ")
+def test_a_script_runs_alone(reproduce):
+    assert reproduce("sglang_1_0", "mixed_chunk_state").startswith("BUG: ")
+
+
+def test_the_engine_alone_shows_each_bug():
+    names = [path.stem for path in CASES]
+    command = [sys.executable, "-c", RUN_EACH_SCRIPT, *names]
+    done = subprocess.run(command, cwd=FINDINGS / "sglang_1_0", capture_output=True, text=True)
+    assert [name for name in names if f"{name} BUG: " not in done.stdout] == [], done.stderr
 
 
 def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
@@ -105,7 +131,10 @@ THROUGH_THE_HOST = {
     [
         (backups_are_not_fenced, {"overlap": True, "cuda_graphs": True, "drafts": 0}),
         (no_layer_waits_for_its_load, {}),
-        (a_short_read_counts_in_full, {"storage": True, "prefetch": "wait_complete"}),
+        (
+            a_short_read_counts_in_full,
+            {"storage": True, "prefetch": "wait_complete", "host_mode": "buffer_only"},
+        ),
         (states_are_not_wiped, {}),
         (draft_kv_stays_on_the_device, {"drafts": 1}),
     ],
