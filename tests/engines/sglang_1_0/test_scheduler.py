@@ -133,7 +133,7 @@ THROUGH_THE_HOST = {
         (no_layer_waits_for_its_load, {}),
         (
             a_short_read_counts_in_full,
-            {"storage": True, "prefetch": "wait_complete", "host_mode": "buffer_only"},
+            {"storage": True, "prefetch": "wait_complete"},
         ),
         (states_are_not_wiped, {}),
         (draft_kv_stays_on_the_device, {"drafts": 1}),
