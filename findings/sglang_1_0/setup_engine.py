@@ -8,7 +8,8 @@ import torch._inductor.compile_fx  # These look for the real packages.
 import torch.utils.flop_counter  # noqa: F401
 import transformers.modeling_utils  # noqa: F401
 
-ABSENT = ["triton", "torchvision", "tvm_ffi", "compressed_tensors"]
+ABSENT = ("triton", "torchvision", "tvm_ffi", "compressed_tensors", "sgl_kernel")
+ABSENT += ("setproctitle", "uvicorn", "fastapi", "starlette")  # Only the HTTP server calls these.
 
 
 class Absent:
@@ -18,7 +19,8 @@ class Absent:
         return None
 
     def create_module(self, spec):
-        return MagicMock(__path__=[], __version__="0.0.0")
+        # SGLang subclasses `tvm_ffi.Object`, which a mock would not survive.
+        return MagicMock(__path__=[], __version__="0.0.0", Object=type("Object", (), {}))
 
     def exec_module(self, module):
         pass
