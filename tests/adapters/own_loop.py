@@ -1,9 +1,11 @@
 """The plain scheduler in a loop of its own on the simulated device, and ways to break that."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from kvproof import Target
 from kvproof.reference.device import Draft, Output
+from kvproof.reference.vocabulary import InjectedFault
 from kvproof.targets.plain import RULES
 from kvproof.targets.plain.scheduler import PlainScheduler
 
@@ -199,9 +201,20 @@ class LosesFlaggedRequests(Loop):
             super().queue(job)
 
 
+class AbsorbsFaults(Loop):
+    def set_failpoint(self, failpoint):
+        self.failpoint = failpoint
+
+    def step(self):
+        with suppress(InjectedFault):
+            self.failpoint("lookup")
+        return super().step()
+
+
 def target_of(loop, **rules):
     return Target(scheduler=loop, rules=replace(RULES, **rules))
 
 
 correct = target_of(Loop)
 racing = target_of(LoadsOnAStreamOfItsOwn)
+with_faults = target_of(AbsorbsFaults, lower_tiers=("disk",), fault_points=("lookup",))

@@ -44,7 +44,7 @@ def test_a_flaw_is_found_behind_the_baseline(found_when_patched):
         patches.setattr("vllm.v1.core.block_pool.BlockPool._maybe_evict_cached_block", evict)
 
     breach = found_when_patched("vllm-scheduler", evicted_blocks_stay_cached)
-    assert breach.property in ("right-kv", "sole-writer", "no-crash")
+    assert breach.property in ("right-kv", "sole-writer", "no-crash", "events")  # None is sent.
 
 
 def test_freeing_the_blocks_of_a_step_in_flight_is_found(found_when_patched):

@@ -62,6 +62,8 @@ def test_each_run_really_tells_the_facts_that_it_is_judged_by(monkeypatch, root)
         (loops["target_of"](loops["SharesDraftKv"]), "scheduler"),
         (loops["target_of"](loops["NeverRests"]), "scheduler"),
         (loops["target_of"](loops["SwallowsTheLastToken"]), "scheduler"),
+        (loops["target_of"](loops["StartsFromAnyState"]), "scheduler"),
+        (loops["with_faults"], "scheduler"),
     ]:
         executor = Executor(target)
         profile = self_check(executor)
