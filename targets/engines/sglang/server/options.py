@@ -1,18 +1,13 @@
 """What is drawn of an SGLang deployment, and which of it applies to one config."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.target import FlagEffect, UsageError
+from kvproof.reference.target import FlagEffect
 from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers
 from kvproof.targets.engines.releases import Options
-
-
-class _Option(NamedTuple):
-    values: tuple[bool | int | str, ...]
-    meaning: str
-
 
 _POLICIES = (
     "lpm",
@@ -30,62 +25,62 @@ _SMALL_MAMBA_CHUNK = 4
 
 _OPTIONS = {
     # Scheduling.
-    "overlap": _Option((True, True, False), "the overlap scheduler"),
-    "cuda_graphs": _Option(
+    "overlap": Option((True, True, False), "the overlap scheduler"),
+    "cuda_graphs": Option(
         (True, True, False), "CUDA graphs, so the scheduler need not wait for a step"
     ),
-    "chunk": _Option(
+    "chunk": Option(
         (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
     ),
-    "mixed_chunks": _Option((False, True), "enable_mixed_chunk"),
-    "running_max": _Option((8, 2, 4, 256), "max_running_requests"),
-    "policy": _Option((*6 * ["fcfs"], *_POLICIES), "schedule_policy"),
-    "priorities": _Option(
+    "mixed_chunks": Option((False, True), "enable_mixed_chunk"),
+    "running_max": Option((8, 2, 4, 256), "max_running_requests"),
+    "policy": Option((*6 * ["fcfs"], *_POLICIES), "schedule_policy"),
+    "priorities": Option(
         ("off", "off", "high_first", "low_first"), "priority scheduling, under fcfs or lof"
     ),
-    "retraction": _Option(("length", "priority"), "retraction_policy, with priorities"),
-    "conservativeness": _Option((100, 30, 1), "schedule_conservativeness, as a percentage"),
-    "retract_every": _Option((0, 0, 0, 2, 5), "SGLang's test of retraction, every so many steps"),
-    "prefills_max": _Option((0, 0, 0, 1), "prefill_max_requests, or 0 for no limit"),
-    "decode_interval": _Option((0, 0, 0, 2), "prefill_decode_interval"),
-    "free_slots_min": _Option((0, 0, 0, 2), "min_free_slots_delay, or 0 for none"),
-    "max_loras": _Option((0, 0, 1, 2), "max_device_loras, or 0 for no limit"),
-    "pause_mode": _Option(("in_place", "retract"), "how a pause keeps requests"),
-    "long_context": _Option((False, False, True), "a context length that the pool cannot hold"),
-    "sessions": _Option(
+    "retraction": Option(("length", "priority"), "retraction_policy, with priorities"),
+    "conservativeness": Option((100, 30, 1), "schedule_conservativeness, as a percentage"),
+    "retract_every": Option((0, 0, 0, 2, 5), "SGLang's test of retraction, every so many steps"),
+    "prefills_max": Option((0, 0, 0, 1), "prefill_max_requests, or 0 for no limit"),
+    "decode_interval": Option((0, 0, 0, 2), "prefill_decode_interval"),
+    "free_slots_min": Option((0, 0, 0, 2), "min_free_slots_delay, or 0 for none"),
+    "max_loras": Option((0, 0, 1, 2), "max_device_loras, or 0 for no limit"),
+    "pause_mode": Option(("in_place", "retract"), "how a pause keeps requests"),
+    "long_context": Option((False, False, True), "a context length that the pool cannot hold"),
+    "sessions": Option(
         ("none", "none", "radix", "plain", "streaming"), "what the flag `session` asks for"
     ),
-    "drafts": _Option((0, 0, 0, 1, 3), "EAGLE's speculative_num_steps, with a top-k of 1"),
+    "drafts": Option((0, 0, 0, 1, 3), "EAGLE's speculative_num_steps, with a top-k of 1"),
     # The tree.
-    "core": _Option(("rust", "python"), "the tree core"),
-    "radix": _Option((*11 * [True], False), "the radix cache; off only with no host tier"),
-    "eviction": _Option((*8 * ["lru"], *_EVICTION_POLICIES), "radix_eviction_policy"),
-    "window_interval": _Option((1, 4), "SGLANG_SWA_EVICTION_INTERVAL"),
-    "state_buffer": _Option(
+    "core": Option(("rust", "python"), "the tree core"),
+    "radix": Option((*11 * [True], False), "the radix cache; off only with no host tier"),
+    "eviction": Option((*8 * ["lru"], *_EVICTION_POLICIES), "radix_eviction_policy"),
+    "window_interval": Option((1, 4), "SGLANG_SWA_EVICTION_INTERVAL"),
+    "state_buffer": Option(
         ("extra_buffer", "extra_buffer", "extra_buffer_lazy", "no_buffer"),
         "mamba_radix_cache_strategy; no_buffer needs pages of 1, and turns overlap off",
     ),
-    "states_per_path": _Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
+    "states_per_path": Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
     # HiCache, in the cases that have a host tier.
-    "write_policy": _Option(
+    "write_policy": Option(
         (*3 * ["write_through"], *2 * ["write_back"], "write_through_selective"),
         "hicache_write_policy",
     ),
-    "small_host": _Option(
+    "small_host": Option(
         (*5 * [False], True), "the host has only the config's blocks, and no copy of the device's"
     ),
-    "short_loads": _Option((False, True, True), "a host hit of under 10 tokens is loaded too"),
+    "short_loads": Option((False, True, True), "a host hit of under 10 tokens is loaded too"),
     # Its storage, in those that have a disk tier too.
-    "storage": _Option((False, True, True), "a storage backend"),
-    "prefetch": _Option(
+    "storage": Option((False, True, True), "a storage backend"),
+    "prefetch": Option(
         ("wait_complete", "wait_complete", "best_effort", "timeout"),
         "hicache_storage_prefetch_policy; the timeout is one turn",
     ),
-    "host_mode": _Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
+    "host_mode": Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
     # Disaggregation.
-    "decode_only": _Option((*7 * [False], True), "disaggregation_mode decode"),
-    "decode_radix": _Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
-    "decode_backup": _Option(
+    "decode_only": Option((*7 * [False], True), "disaggregation_mode decode"),
+    "decode_radix": Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
+    "decode_backup": Option(
         ("cpu_tensor", "cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
     ),
 }
@@ -108,9 +103,7 @@ FLAGS: Mapping[str, FlagEffect] = {
 
 def check_numbers(options: Mapping[str, Any]) -> None:
     """Raise `UsageError` for a number that no case can run with. It was pinned, or written."""
-    for name, value in options.items():
-        if isinstance(value, int) and value < (least := _LEAST.get(name, 0)):
-            raise UsageError(f"the option {name} is {value}, and must be at least {least}")
+    refuse_small_numbers(options, _LEAST)
 
 
 def mamba_chunk(config: Config) -> int:

@@ -1,71 +1,66 @@
 """What is drawn of a vLLM deployment, and which of it applies to one config."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
+from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers
 from kvproof.targets.engines.releases import Options
-
-
-class _Option(NamedTuple):
-    values: tuple[bool | int | str, ...]
-    meaning: str
-
 
 _RARELY_TRUE = (False, False, False, True)
 
 
 _OPTIONS = {
     # Scheduling.
-    "token_budget": _Option((64, 4, 6, 9, 2048), "max_num_batched_tokens"),
-    "running_max": _Option((4, 4, 512), "max_num_seqs"),
-    "long_prefill": _Option((0, 0, 2, 5), "long_prefill_token_threshold"),
-    "adaptive_prefill": _Option(_RARELY_TRUE, "long_prefill_token_threshold_adaptive"),
-    "policy": _Option(("fcfs", "priority"), "the scheduling policy"),
-    "async": _Option((False, True), "async_scheduling"),
-    "async_depth": _Option((2, 2, 3, 4), "async_scheduling_depth"),
-    "reserve_whole_prompt": _Option((True, False), "scheduler_reserve_full_isl"),
-    "watermark": _Option((0, 0, 0, 25), "watermark, as a percentage of the pool"),
-    "cache_aware": _Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
-    "max_loras": _Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
-    "largest_item": _Option((2048, 3, 8), "tokens of media, which size the encoder's cache"),
-    "stats": _Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
-    "finished_set": _Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
+    "token_budget": Option((64, 4, 6, 9, 2048), "max_num_batched_tokens"),
+    "running_max": Option((4, 4, 512), "max_num_seqs"),
+    "long_prefill": Option((0, 0, 2, 5), "long_prefill_token_threshold"),
+    "adaptive_prefill": Option(_RARELY_TRUE, "long_prefill_token_threshold_adaptive"),
+    "policy": Option(("fcfs", "priority"), "the scheduling policy"),
+    "async": Option((False, True), "async_scheduling"),
+    "async_depth": Option((2, 2, 3, 4), "async_scheduling_depth"),
+    "reserve_whole_prompt": Option((True, False), "scheduler_reserve_full_isl"),
+    "watermark": Option((0, 0, 0, 25), "watermark, as a percentage of the pool"),
+    "cache_aware": Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
+    "max_loras": Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
+    "largest_item": Option((2048, 3, 8), "tokens of media, which size the encoder's cache"),
+    "stats": Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
+    "finished_set": Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
     # Speculative decoding.
-    "drafts": _Option((0, 0, 1, 3), "num_speculative_tokens; with Mamba, below the block size"),
-    "drafter": _Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
+    "drafts": Option((0, 0, 1, 3), "num_speculative_tokens; with Mamba, below the block size"),
+    "drafter": Option(("ngram", "eagle", "mtp"), "the method; ngram if no group is attention"),
     # The layout.
-    "retention": _Option(
+    "retention": Option(
         ("default", "all", "default", "all", "sparse"),
         "prefix_cache_retention_interval: 0, None, or two blocks",
     ),
-    "hash_size": _Option(
+    "hash_size": Option(
         (0, 1, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"
     ),
-    "shared_checkpoints": _Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
-    "fp8_group": _Option(
+    "shared_checkpoints": Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
+    "fp8_group": Option(
         ("none", "full", "window"), "the attention in FP8, whose blocks are twice the others' size"
     ),
     # An outside store, as in disaggregated serving.
-    "connector": _Option(
+    "connector": Option(
         ("none", "recompute", "fail"), "a connector that loads, by its kv_load_failure_policy"
     ),
-    "load_length": _Option(
+    "load_length": Option(
         ("blocks", "any"), "whole blocks, or as NIXL: any length up to the whole prompt"
     ),
-    "loads_max": _Option((0, 0, 0, 1), "max_num_inflight_kv_loads, or 0 for no limit"),
-    "sends": _Option(_RARELY_TRUE, "a connector that holds a request's blocks until they are sent"),
+    "loads_max": Option((0, 0, 0, 1), "max_num_inflight_kv_loads, or 0 for no limit"),
+    "sends": Option(_RARELY_TRUE, "a connector that holds a request's blocks until they are sent"),
     # Offloading, in the cases that have a host tier.
-    "offload": _Option(
+    "offload": Option(
         ("none", *("native", "simple") * 4), "OffloadingConnector, or SimpleCPUOffloadConnector"
     ),
-    "offload_policy": _Option(("lru", "arc"), "native: eviction_policy"),
-    "offload_chunk": _Option((1, 1, 2), "native: blocks_per_chunk"),
-    "offload_prompt_only": _Option((True, False), "native: offload_prompt_only"),
-    "offload_threshold": _Option((0, 0, 0, 2), "native: store_threshold"),
-    "sync_loads": _Option((False, False, True), "native: a large sync_load_budget_bytes"),
-    "lazy_offload": _Option((False, False, True), "simple: lazy_offload"),
+    "offload_policy": Option(("lru", "arc"), "native: eviction_policy"),
+    "offload_chunk": Option((1, 1, 2), "native: blocks_per_chunk"),
+    "offload_prompt_only": Option((True, False), "native: offload_prompt_only"),
+    "offload_threshold": Option((0, 0, 0, 2), "native: store_threshold"),
+    "sync_loads": Option((False, False, True), "native: a large sync_load_budget_bytes"),
+    "lazy_offload": Option((False, False, True), "simple: lazy_offload"),
 }
 
 _LEAST = {
@@ -86,9 +81,7 @@ def drawn_options(*, without: tuple[str, ...] = ()) -> Options:
 
 def check_numbers(options: Mapping[str, Any], block_sizes: tuple[int, ...]) -> None:
     """Raise `UsageError` for a number that no case can run with. It was pinned, or written."""
-    for name, value in options.items():
-        if isinstance(value, int) and value < (least := _LEAST.get(name, 0)):
-            raise UsageError(f"the option {name} is {value}, and must be at least {least}")
+    refuse_small_numbers(options, _LEAST)
     if options.get("watermark", 0) >= 100:
         raise UsageError("the option watermark is a percentage, and must be below 100")
     unit = options.get("hash_size")
