@@ -20,9 +20,10 @@ from kvproof.harness.search.moves import Menu, Moves
 from kvproof.harness.search.plot import plot
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
 from kvproof.harness.search.shapes import SMALL, Shape, dimensions_of, draw_shape
+from kvproof.harness.search.small_cases import draw_small_workload
 from kvproof.harness.search.steering import Steering, Traits, traits_of
 from kvproof.harness.search.tree_moves import TreeMoves
-from kvproof.harness.search.workloads import Workload, draw_small_workload, marathon
+from kvproof.harness.search.workloads import Workload, marathon
 
 MOVES: Mapping[Contract, type[Moves[Any]]] = {
     "tree": TreeMoves,

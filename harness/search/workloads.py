@@ -1,17 +1,15 @@
-"""The ops of a small case, and of the one very long case. Each runs before the next is drawn."""
+"""The orders of ops that suit several contracts. Each op runs before the next is drawn."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown, Step
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
-from kvproof.harness.search.choices import Choose, pick, sometimes, usually
+from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.moves import Moves
-from kvproof.harness.search.scheduler_moves import SchedulerMoves
 
 Workload = Callable[[Choose, Any], Iterator[Op]]
 """Its second argument is the `Moves` of the case's contract."""
@@ -25,26 +23,10 @@ _WAVES = (3, 5, 8)
 _WAVE_SIZES = (1, 2, 3, 4, 6)
 _GENERATIONS = (1, 2, 3)
 _SIBLINGS = (2, 2, 3)
-_CONTESTS = 5
-_LATECOMERS = (1, 2, 3)
-_FILLED_BLOCKS_MAX = 48
-_REQUESTS_AT_THE_BRIM = 5
-_MARGIN_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
-_OUTPUTS_AT_THE_BRIM = (1, 4, 16)
-_VISITS = (6, 10, 16)
-_OUTPUT_OF_A_VISIT_MAX = 5
-_STEPS_BETWEEN_VISITS_MAX = 3
-_RIVALRIES = 8
-_RIVAL_OUTPUT = 6
-_ROUND_TRIPS = 4
-_FILLERS = 3
-_CONVERSATIONS = (1, 2, 3)
-_TURNS = (3, 5, 8)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
 _NO_HABITS = (Release, Resume, Shutdown, Step)
 _RUNGS = 10
-_LADDER_POOL_MIN = 8
 _ROUNDS_OF_EROSION = 3
 _ASKS_PER_ROUND = 4
 _CHUNK_BLOCKS = (2, 3, 4, 6)
@@ -53,25 +35,6 @@ _ERODED_BLOCKS_MAX = 10
 _MARATHON_REQUESTS = 70_000  # Some are refused, and then may not be counted.
 _MARATHON_WAVE_SIZE = 7  # No power of two is a multiple, so a count wraps inside a wave.
 _MARATHON_PROMPTS = 40
-
-
-def draw_small_workload(choose: Choose, case: Case) -> Workload:
-    """Return one that suits the case. Most draw their ops one by one."""
-    has_lower_tier = case.config.host_blocks or case.config.disk_blocks
-    if has_lower_tier and case.contract == "scheduler":
-        if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
-            return _rivals
-        if sometimes(choose):
-            return pick(choose, (_regulars, _round_trips))
-    if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
-        return _waves
-    groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
-    if groups_with_holes and sometimes(choose, 8 if groups_with_holes == 1 else 2):
-        return _erosion
-    has_room_to_grow = case.contract == "cache" and case.config.num_blocks >= _LADDER_POOL_MIN
-    if has_room_to_grow and sometimes(choose, 6):
-        return _ladder
-    return pick(choose, _SMALL_WORKLOADS[case.contract])
 
 
 def marathon(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
@@ -102,24 +65,25 @@ def one_of_each(choose: Choose, moves: Moves[Any], kinds: Sequence[Kind]) -> Ite
             yield moves.draw_kind(choose, kind)
 
 
-def _mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    """Any ops, each drawn by its weight."""
     yield from by_weight(choose, moves, pick(choose, _LENGTHS))
     if sometimes(choose, _CASES_PER_READ_BACK) and not moves.run.is_over:
         yield from _read_back(choose, moves)
 
 
-def _habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """The same few things happen to one request again and again, and it decodes after each."""
-    habits = [_draw_habit(choose, moves) for _ in range(1 + choose(_HABITS_MAX))]
+    kinds = [_draw_habit(choose, moves) for _ in range(1 + choose(_HABITS_MAX))]
     length = moves.palette.length(choose, blocks=pick(choose, (1, 3)))
     yield from moves.arrive(choose, moves.palette.marked_prompt(choose, length))
     for _ in range(pick(choose, _ROUNDS_OF_HABITS)):
-        yield from one_of_each(choose, moves, habits)
+        yield from one_of_each(choose, moves, kinds)
         yield from moves.step_together(choose)
     yield from _read_back(choose, moves)
 
 
-def _ladder(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def ladder(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """One thing happens to a request at every length, since some lengths take another path."""
     habit = _draw_habit(choose, moves)
     length = moves.palette.length(choose, blocks=4)
@@ -136,7 +100,7 @@ def _draw_habit(choose: Choose, moves: Moves[Any]) -> Kind:
     return pick(choose, kinds)
 
 
-def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """A few prompts come round in batches, so that one evicts what the next one wants."""
     working_set = _working_set(choose, moves)
     for prompt in working_set:
@@ -157,7 +121,7 @@ def _waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     yield from _read_back(choose, moves)
 
 
-def _siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """Requests that go on from one that has ended arrive together, and share much that is new."""
     palette = moves.palette
     parent = palette.marked_prompt(choose, palette.length(choose, blocks=2))
@@ -171,122 +135,6 @@ def _siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
         yield from by_weight(choose, moves, choose(2))
         yield from moves.leave(choose, staying=0)
         parent = pick(choose, (parent, shared))
-
-
-def _latecomers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """One prompt is on its way to fill the pool, when short ones come that may outrank it."""
-    palette, size = moves.palette, moves.palette.block_size
-    longest = min(moves.run.context.room.longest_prompt(), _FILLED_BLOCKS_MAX * size)
-    has_ranks = moves.run.context.rules.priorities
-
-    def ranked(length: int, rank: int) -> PromptData:
-        return replace(palette.fresh_prompt(choose, length), priority=rank if has_ranks else 0)
-
-    for _ in range(_CONTESTS):
-        long_one = ranked(max(longest + size - choose(3 * size), 1), rank=0)
-        yield from moves.arrive_together(choose, [ranked(1, rank=0), long_one])
-        ranks = range(1, 1 + pick(choose, _LATECOMERS))
-        yield from moves.compete(choose, [ranked(1 + choose(size), rank) for rank in ranks])
-        yield from moves.leave(choose, staying=0)
-        if moves.is_stuck:
-            return
-
-
-def _brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """A request is about as long as some pool, so that it is just taken, or just refused."""
-    config, palette, size = moves.run.config, moves.palette, moves.palette.block_size
-    for _ in range(_REQUESTS_AT_THE_BRIM):
-        blocks = min(pick(choose, config.capacities), _FILLED_BLOCKS_MAX)
-        length = max(blocks * size + 1 - choose(3 * size + _MARGIN_TOKENS), 2)
-        output_length = 1 + choose(min(length - 1, pick(choose, _OUTPUTS_AT_THE_BRIM)))
-        prompt = palette.fresh_prompt(choose, length - output_length)
-        yield moves.submit_of(choose, prompt, output_length)
-        yield from by_weight(choose, moves, choose(3))
-        yield from moves.leave(choose, staying=0)
-        if moves.is_stuck:
-            return
-
-
-def _regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """A few long prompts come back, a little longer, while others are running and evicting them."""
-    config, palette = moves.run.config, moves.palette
-    room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
-    known: list[PromptData] = []
-    for _ in range(pick(choose, _VISITS)):
-        is_new = len(known) < 2 or sometimes(choose, 4)
-        if is_new:
-            prompt = palette.fresh_prompt(choose, 1 + room // 4 + choose(room // 2))
-        else:
-            prompt = pick(choose, known).followed_by(palette.tokens(choose, choose(room // 4 + 1)))
-        visit = moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
-        yield visit
-        if is_new:
-            answered = moves.run.submitted[visit.request].with_its_answer()
-            known.append(pick(choose, (prompt, answered)))
-        for _ in range(choose(_STEPS_BETWEEN_VISITS_MAX)):
-            yield from moves.step_together(choose)
-        yield from moves.leave(choose, staying=moves.live_max - 1)
-        if moves.is_stuck:
-            return
-
-
-def _rivals(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """Two prompts just fill a pool. One decodes while the other comes back, and waits for room."""
-    config, palette = moves.run.config, moves.palette
-    room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
-    for _ in range(_RIVALRIES):
-        length = 1 + room // 3 + choose(room // 3 + 1)
-        returning = palette.fresh_prompt(choose, length)
-        decoding = palette.fresh_prompt(choose, max(room - length - choose(_MARGIN_TOKENS), 1))
-        first_visit = moves.plain_submit(choose, returning)
-        rival = moves.submit_of(choose, decoding, _RIVAL_OUTPUT + choose(_RIVAL_OUTPUT))
-        yield from pick(choose, ((first_visit, rival), (rival, first_visit)))
-        yield moves.plain_submit(choose, returning.followed_by(palette.tokens(choose, 1)))
-        yield from moves.leave(choose, staying=0)
-        if moves.is_stuck:
-            return
-
-
-def _round_trips(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """A request ends near a block's edge and is just pushed off the device. Then it goes on."""
-    config, palette, size = moves.run.config, moves.palette, moves.palette.block_size
-    pool = min(*config.capacities, _FILLED_BLOCKS_MAX)
-    for _ in range(_ROUND_TRIPS):
-        blocks = 1 + choose(max(min(config.host_blocks, pool // 3), 1))
-        length = max(blocks * size - choose(2), 2)
-        output_length = 1 + choose(min(length - 1, _OUTPUT_OF_A_VISIT_MAX))
-        prompt = palette.fresh_prompt(choose, length - output_length)
-        visit = moves.submit_of(choose, prompt, output_length)
-        yield visit
-        yield from moves.leave(choose, staying=0)
-        pushing_blocks = pool - choose(blocks)  # Any more might push it off the host too.
-        for part in range(_FILLERS):
-            filler_blocks = max((pushing_blocks + part) // _FILLERS, 1)
-            yield moves.plain_submit(choose, palette.fresh_prompt(choose, filler_blocks * size))
-            yield from moves.leave(choose, staying=0)
-        if moves.is_stuck:
-            return
-        so_far = moves.run.submitted[visit.request].with_its_answer()
-        yield moves.plain_submit(choose, so_far.followed_by(palette.tokens(choose, 2)))
-        yield from moves.leave(choose, staying=0)
-
-
-def _conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """Each prompt is an earlier one, all of its answer and a little more, with the same flags."""
-    palette = moves.palette
-    openings = [palette.prompt(choose, ()) for _ in range(pick(choose, _CONVERSATIONS))]
-    next_turns = [moves.submit_of(choose, prompt, 1 + choose(4)) for prompt in openings]
-    for _ in range(pick(choose, _TURNS)):
-        turn = next_turns.pop(choose(len(next_turns)))
-        yield turn
-        yield from by_weight(choose, moves, choose(3))
-        if usually(choose, 4):
-            yield from moves.leave(choose, staying=0)
-        if moves.is_stuck:
-            return
-        so_far = moves.run.submitted[turn.request].with_its_answer()
-        prompt = so_far.followed_by(palette.tokens(choose, palette.length(choose, blocks=1)))
-        next_turns.append(replace(moves.submit_of(choose, prompt, 1 + choose(4)), flags=turn.flags))
 
 
 def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
@@ -304,7 +152,7 @@ def _working_set(choose: Choose, moves: Moves[Any]) -> list[PromptData]:
     return prompts
 
 
-def _erosion(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def erosion(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """A prompt that fills the pool is evicted bit by bit, and asked for at every depth.
 
     Each group then has its holes in other places, and a hit must avoid them all.
@@ -346,16 +194,3 @@ def _branch_of(choose: Choose, moves: Moves[Any], earlier: PromptData) -> Prompt
     prompt = earlier.spliced(kept, length, moves.palette.tokens(choose, 1))
     # What was filed under no scope by mistake is hit only by a request that has none.
     return replace(prompt, scope=DEFAULT_SCOPE) if sometimes(choose) else prompt
-
-
-_SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
-    "tree": (_mixed,),
-    "cache": (_mixed, _mixed, _mixed, _mixed, _habits, _waves),
-    "scheduler": (
-        *6 * [_mixed],
-        *2 * [_siblings, _latecomers, _conversations, _brim],
-        _waves,
-        _regulars,
-        _rivals,
-    ),
-}

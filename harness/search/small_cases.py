@@ -1,0 +1,55 @@
+"""Choose the workload of a small case."""
+
+from collections.abc import Mapping, Sequence
+
+from kvproof.harness.cases.case import Case, Contract
+from kvproof.harness.search.choices import Choose, pick, sometimes
+from kvproof.harness.search.scheduler_workloads import (
+    brim,
+    conversations,
+    latecomers,
+    regulars,
+    rivals,
+    round_trips,
+)
+from kvproof.harness.search.workloads import (
+    Workload,
+    erosion,
+    habits,
+    ladder,
+    mixed,
+    siblings,
+    waves,
+)
+
+_LADDER_POOL_MIN = 8
+_SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
+    "tree": (mixed,),
+    "cache": (mixed, mixed, mixed, mixed, habits, waves),
+    "scheduler": (
+        *6 * [mixed],
+        *2 * [siblings, latecomers, conversations, brim],
+        waves,
+        regulars,
+        rivals,
+    ),
+}
+
+
+def draw_small_workload(choose: Choose, case: Case) -> Workload:
+    """Return one that suits the case. Most draw their ops one by one."""
+    has_lower_tier = case.config.host_blocks or case.config.disk_blocks
+    if has_lower_tier and case.contract == "scheduler":
+        if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
+            return rivals
+        if sometimes(choose):
+            return pick(choose, (regulars, round_trips))
+    if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
+        return waves
+    groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
+    if groups_with_holes and sometimes(choose, 8 if groups_with_holes == 1 else 2):
+        return erosion
+    has_room_to_grow = case.contract == "cache" and case.config.num_blocks >= _LADDER_POOL_MIN
+    if has_room_to_grow and sometimes(choose, 6):
+        return ladder
+    return pick(choose, _SMALL_WORKLOADS[case.contract])
