@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -70,13 +71,14 @@ class Lineage:
         misorders: list[_Misorder] = []
         for read in _reads_behind(last_read, versions):
             misorders += filter(None, (_filled_too_late(read, wanted), _overwritten(read, wanted)))
-        return min(misorders, key=self._remoteness).words if misorders else None
+        remoteness = partial(self._remoteness, is_draft=is_draft)
+        return min(misorders, key=remoteness).words if misorders else None
 
-    def _remoteness(self, misorder: _Misorder) -> tuple[int, bool, int]:
+    def _remoteness(self, misorder: _Misorder, *, is_draft: bool) -> tuple[int, bool, int]:
         """Of two that are as near, blame the copies: a step overwrites its own state by design."""
         earlier, later, _ = misorder
         between = self.log[earlier.time + 1 : later.time]
-        writes = sum(isinstance(entry, Write) for entry in between)
+        writes = sum(isinstance(entry, Write) and entry.is_draft == is_draft for entry in between)
         return writes, STEP in (earlier.writer, later.writer), len(between)
 
     def _replayed(self, *, is_draft: bool) -> defaultdict[_Cell, list[_Version]]:

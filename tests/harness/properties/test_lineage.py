@@ -58,3 +58,11 @@ def test_the_mishap_is_named(log, slot, words):
     lineage.log += log
     mishap = lineage.mishap(0, slot, RIGHT)
     assert mishap is None if words is None else mishap.startswith(words)
+
+
+def test_the_other_models_writes_do_not_part_two_things():
+    drafted = Write(STEP, "A", 0, [7], [WRONG], is_draft=True)
+    lineage = Lineage(is_one_pool=True)
+    lineage.log += [written(5, RIGHT), written(1, RIGHT), written(5, WRONG), moved(5, 1)]
+    lineage.log += [drafted, STORE_1, LOAD_2]
+    assert lineage.mishap(0, 2, RIGHT) == "a move overwrote it before a store read it"
