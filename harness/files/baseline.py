@@ -31,7 +31,6 @@ Text = Annotated[str, Meta(pattern=r"\S")]
 _Value = bool | int | str
 _Values = Annotated[tuple[_Value, ...], Meta(min_length=1)]
 _Options = Mapping[str, _Value]
-_NO_OPTIONS: _Options = {}
 
 
 class _AtLeast(Struct, frozen=True):
@@ -66,7 +65,7 @@ class Entry(Struct, frozen=True):
     needs: tuple[Text, ...] = ()  # It applies only to cases that have these, as a cause names them.
     releases: dict[str, Text] = {}  # Specifiers such as ">=0.35,<0.36", by a name in `versions`.
 
-    def covers(self, target: str, outcome: Outcome, implied: _Options = _NO_OPTIONS) -> bool:
+    def covers(self, target: str, outcome: Outcome, implied: _Options) -> bool:
         """Say whether this entry accepts the outcome's breach on that target, today.
 
         `implied` has the value in effect of each option that the case leaves out.
@@ -150,13 +149,6 @@ class Baseline:
     """The findings that do not fail a run. With no entries, every finding does."""
 
     entries: tuple[Entry, ...] = ()
-
-    def known(self, target: str, outcome: Outcome) -> Known | None:
-        """Return why the outcome's breach is accepted, if it is."""
-        for entry in self.entries:
-            if entry.covers(target, outcome):
-                return entry.as_known()
-        return None
 
     def for_versions(self, versions: Mapping[str, str]) -> "Baseline":
         """Leave out the entries for other releases."""

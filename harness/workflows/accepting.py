@@ -11,7 +11,7 @@ from kvproof.reference.target import Rules
 def known_under(
     pins: Pins, rules: Rules, baseline: Baseline, target: str, outcome: Outcome
 ) -> Known | None:
-    """Like `Baseline.known`, for entries that were written with these pins or without them."""
+    """Return why the breach is accepted, by an entry written with these pins or without them."""
     allowed = rules_under(rules, pins.on_case(outcome.case).config).options
     implied = {name: values[0] for name, values in allowed.items()}
     for entry in baseline.entries:

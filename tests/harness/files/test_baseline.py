@@ -25,9 +25,13 @@ expires = 2999-01-01
 FORMAT_2 = TEXT.replace("format = 1", "format = 2")
 
 
+def accepted(baseline, outcome, target="planted:x"):
+    return known_under(Pins(), Rules(), baseline, target, outcome)
+
+
 def reason(path, target="planted:x", property="right-kv", signature="differs in lora", **options):
     case = Case("cache", Config(1, 1, options=options), ())
-    known = read_baseline(path).known(target, Outcome(case, Breach(property, "", signature)))
+    known = accepted(read_baseline(path), Outcome(case, Breach(property, "", signature)), target)
     return known and known.reason
 
 
@@ -112,16 +116,13 @@ def test_an_entry_with_needs_applies_only_to_cases_that_have_them(write):
     baseline = read_baseline(write("known.toml", FORMAT_2 + 'needs = ["a host tier"]'))
     breach = Breach("right-kv", "", "differs in lora")
     cases = [Case("cache", Config(1, 1, host_blocks=blocks), ()) for blocks in (0, 1)]
-    assert [bool(baseline.known("planted:x", Outcome(each, breach))) for each in cases] == [
-        False,
-        True,
-    ]
+    assert [bool(accepted(baseline, Outcome(each, breach))) for each in cases] == [False, True]
 
 
 def matches(path, cause, versions=()):
     breach = Breach("right-kv", "", "differs in lora", cause=cause)
     baseline = read_baseline(path).for_versions(dict(versions))
-    return bool(baseline.known("planted:x", Outcome(Case("cache", Config(1, 1), ()), breach)))
+    return bool(accepted(baseline, Outcome(Case("cache", Config(1, 1), ()), breach)))
 
 
 @pytest.mark.parametrize("first_line", ["format = 1", ""])
