@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from kvproof import Config
-from kvproof.harness.cases.case import Outcome
+from kvproof import Config, Group
+from kvproof.harness.cases.case import Case, Outcome
+from kvproof.harness.cases.ops import Schedule, Submit
 from kvproof.harness.cases.pins import Pins
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.single_case import run_guarded
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
 from kvproof.harness.workflows.accepting import known_under
@@ -65,6 +68,35 @@ def test_the_case_still_fails_and_is_listed(path, replay_on, baseline):
     assert finding.breach.kind() == saved.finding.kind()
     outcome = Outcome(finding.case, finding.breach)
     assert known_under(Pins(), load_target(TARGET).rules, read_baseline(baseline), TARGET, outcome)
+
+
+def one_decodes_and_one_waits(length, **options):
+    decoding = Submit("A", PromptData((1,) * length), (1,) * (23 - length), stops=True)
+    waiting = Submit("B", PromptData((2,) * 21), (1,))
+    config = Config(2, 20, options={"overlap": False, "conservativeness": 30, **options})
+    return Case("scheduler", config, (decoding, waiting))
+
+
+def two_decode_with_drafts():
+    options = {"decode_only": True, "retract_every": 5, "drafts": 3}
+    config = Config(4, 9, groups=(Group("full"), Group("state")), options=options)
+    first, second = (Submit(name, PromptData((1,)), (1,) * 6) for name in "AB")
+    return Case("scheduler", config, (first, Schedule(), second))
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        (one_decodes_and_one_waits(12, chunk=8, mixed_chunks=True), "the last decoding request"),
+        (one_decodes_and_one_waits(8, chunk=4, decode_interval=2), "the last decoding request"),
+        (two_decode_with_drafts(), "state a step too late"),
+    ],
+)
+def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
+    target = load_target(TARGET)
+    outcome = run_guarded(target, case, patience=20)
+    known = known_under(Pins(), target.rules, read_baseline(baseline), TARGET, outcome)
+    assert reason in known.reason
 
 
 def test_a_script_runs_alone(reproduce):

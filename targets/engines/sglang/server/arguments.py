@@ -95,7 +95,7 @@ def _pools(config: Config, options: Mapping[str, Any]) -> Arguments:
                 "max_mamba_cache_size": blocks,
                 "mamba_radix_cache_strategy": options["state_buffer"],
                 "mamba_track_interval": _track_interval(config, options),
-                "mamba_max_states_per_path": options["states_per_path"] or None,
+                "hybrid_cache_checkpoints_level": 3 if options["keeps_every_state"] else 2,
             }
     return arguments
 

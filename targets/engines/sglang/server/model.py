@@ -12,6 +12,7 @@ from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Work
 from kvproof.targets.engines.sglang.server.kernels import REJECTED
 from kvproof.targets.engines.sglang.server.models import HIDDEN_SIZE, VOCABULARY
 from kvproof.targets.engines.sglang.server.names import name_of
+from kvproof.targets.engines.sglang.server.options import has_group
 from kvproof.targets.engines.sglang.server.states import States
 from kvproof.targets.engines.torch_streams import Streams
 
@@ -121,7 +122,7 @@ class SimulatedModel:
         if batch.is_prefill_only and row.request_id != self._unfinished_prompt:
             inputs.pop()  # No token follows the prompt.
         # A state belongs to a prefix alone, so a tree with states leaves the next token out.
-        is_keyed = self._config.groups[-1].kind != "state"
+        is_keyed = not has_group(self._config, "state")
         return Draft(name, row.slots, len(row.inputs) - kept, inputs, is_keyed)
 
 

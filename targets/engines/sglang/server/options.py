@@ -5,7 +5,7 @@ from typing import Any
 
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import FlagEffect
-from kvproof.reference.vocabulary import Config
+from kvproof.reference.vocabulary import Config, GroupKind
 from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers
 from kvproof.targets.engines.releases import Options
 
@@ -60,7 +60,7 @@ _OPTIONS = {
         ("extra_buffer", "extra_buffer", "extra_buffer_lazy", "no_buffer"),
         "mamba_radix_cache_strategy; no_buffer needs pages of 1, and turns overlap off",
     ),
-    "states_per_path": Option((0, -1, 2), "mamba_max_states_per_path; 0 for SGLang's default"),
+    "keeps_every_state": Option((False, True), "hybrid_cache_checkpoints_level 3, and not 2"),
     # HiCache, in the cases that have a host tier.
     "write_policy": Option(
         (*3 * ["write_through"], *2 * ["write_back"], "write_through_selective"),
@@ -85,7 +85,7 @@ _OPTIONS = {
     ),
 }
 
-_LEAST = {"running_max": 1, "conservativeness": 1, "window_interval": 1, "states_per_path": -1}
+_LEAST = {"running_max": 1, "conservativeness": 1, "window_interval": 1}
 
 MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
 DRAWN: Options = {name: option.values for name, option in _OPTIONS.items()}
@@ -106,6 +106,11 @@ def check_numbers(options: Mapping[str, Any]) -> None:
     refuse_small_numbers(options, _LEAST)
 
 
+def has_group(config: Config, kind: GroupKind) -> bool:
+    """Say whether the model has layers of this kind."""
+    return any(group.kind == kind for group in config.groups)
+
+
 def mamba_chunk(config: Config) -> int:
     """Return the tokens between the states that a prefill can keep. Small pages scale it down."""
     return _SMALL_MAMBA_CHUNK if config.block_size <= _SMALL_MAMBA_CHUNK else _REAL_MAMBA_CHUNK
@@ -115,8 +120,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     """Return a value for every option. One that SGLang would refuse here has its default."""
     defaults: dict[str, Any] = {name: option.values[0] for name, option in _OPTIONS.items()}
     options = {**defaults, **config.options}
-    has_states = any(group.kind == "state" for group in config.groups)
-    has_windows = any(group.kind == "window" for group in config.groups)
+    has_states, has_windows = has_group(config, "state"), has_group(config, "window")
 
     def unless(does_apply: object, *names: str) -> None:
         if not does_apply:
@@ -144,7 +148,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(options["storage"], "prefetch", "host_mode")
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
     unless(has_windows, "window_interval")
-    unless(has_states, "state_buffer", "states_per_path")
+    unless(has_states, "state_buffer", "keeps_every_state")
     if options["state_buffer"] == "no_buffer":
         unless(config.block_size == 1, "state_buffer")
     if options["state_buffer"] == "extra_buffer_lazy":

@@ -9,7 +9,7 @@ from kvproof.reference.vocabulary import Config
 from kvproof.targets.engines.releases import Release
 from kvproof.targets.engines.sglang.server import sizes
 from kvproof.targets.engines.sglang.server.models import VOCABULARY
-from kvproof.targets.engines.sglang.server.options import FLAGS, options_in_effect
+from kvproof.targets.engines.sglang.server.options import FLAGS, has_group, options_in_effect
 
 FAULT_POINTS = ("lookup", "short read", "read", "write")
 _MUST_REACH = (
@@ -84,7 +84,7 @@ def _for_config(config: Config) -> dict[str, Any]:
         **_limits(config, options),
         **_owed_hits(config, options),
     }
-    if "state" in _kinds(config) and (options["drafts"] or options["decode_only"]):
+    if has_group(config, "state") and (options["drafts"] or options["decode_only"]):
         rules["extra_blocks"] = None  # Drafts' states lie past the pool. Decoding enlarges it.
     return rules
 
@@ -101,7 +101,7 @@ def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
         or options["sessions"] == "streaming"
     )
     keeps_some_waiting = (
-        "state" in _kinds(config)  # It runs only as many as surely have states.
+        has_group(config, "state")  # It runs only as many as surely have states.
         or options["mixed_chunks"]  # What the decoding leaves of a chunk may be under a page.
         or options["max_loras"]
         or options["free_slots_min"]
@@ -114,16 +114,16 @@ def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
 def _owed_hits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
     if not options["radix"] or options["decode_only"] or options["sessions"] == "streaming":
         return {"evicts_early": True}
-    kinds = _kinds(config)
+    has_states = has_group(config, "state")
     is_lru = options["eviction"] == "lru" and options["sessions"] != "radix"
     rules: dict[str, Any] = {
         "evicts_lru": is_lru and not options["drafts"],
         # The copies of what stays on the device can fill a small host for good.
         "favours_old_blocks": not is_lru or options["small_host"],
     }
-    if options["drafts"] and "state" not in kinds:  # A key then takes in the next token.
+    if options["drafts"] and not has_states:  # A key then takes in the next token.
         rules["hit_margin"] = 2
-    if "state" in kinds and options["state_buffer"] != "no_buffer":
+    if has_states and options["state_buffer"] != "no_buffer":
         rules["keeps_checkpoints"] = ()
     rules["offloads"] = bool(
         config.host_blocks
@@ -140,7 +140,3 @@ def _running_max(config: Config) -> int:
     options = options_in_effect(config)
     half_the_pool = config.capacities[0] * config.block_size // 2
     return min(int(options["running_max"]), half_the_pool)
-
-
-def _kinds(config: Config) -> set[str]:
-    return {group.kind for group in config.groups}

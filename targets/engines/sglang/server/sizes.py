@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof.reference.vocabulary import Config
-from kvproof.targets.engines.sglang.server.options import mamba_chunk
+from kvproof.targets.engines.sglang.server.options import has_group, mamba_chunk
 
 _TOKENS_KEPT_FROM_A_PROMPT = 6
 
@@ -16,8 +16,7 @@ def draft_tokens(options: Mapping[str, Any]) -> int:
 
 def chunk(config: Config, options: Mapping[str, Any]) -> int:
     """Return `chunked_prefill_size`: whole pages, and whole chunks of any Mamba layer."""
-    has_states = config.groups[-1].kind == "state"
-    grid = mamba_chunk(config) if has_states else config.block_size
+    grid = mamba_chunk(config) if has_group(config, "state") else config.block_size
     return int(options["chunk"] + -options["chunk"] % grid)
 
 

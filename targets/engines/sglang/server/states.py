@@ -6,7 +6,7 @@ from typing import Any
 
 from kvproof.reference.device import Ticket
 from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Work
-from kvproof.targets.engines.sglang.server.options import mamba_chunk
+from kvproof.targets.engines.sglang.server.options import has_group, mamba_chunk
 from kvproof.targets.engines.torch_streams import Streams
 
 
@@ -15,7 +15,7 @@ class States:
 
     def __init__(self, config: Config, streams: Streams) -> None:
         self._streams = streams
-        self._has_states = config.groups[-1].kind == "state"
+        self._has_states = has_group(config, "state")
         self._group = len(config.groups) - 1
         self._chunk = mamba_chunk(config)
         self._verified: list[tuple[int, range]] = []  # Each request's own slot, and its drafts'.
