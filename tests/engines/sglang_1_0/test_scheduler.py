@@ -8,7 +8,7 @@ import pytest
 
 from kvproof import Config, Group
 from kvproof.harness.cases.case import Case, Outcome
-from kvproof.harness.cases.ops import Schedule, Submit
+from kvproof.harness.cases.ops import Pause, Schedule, Submit
 from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
@@ -84,12 +84,19 @@ def two_decode_with_drafts():
     return Case("scheduler", config, (first, Schedule(), second))
 
 
+def aborted_with_no_token_to_come():
+    config = Config(4, 9, options={"overlap": False, "chunk": 8, "pause_mode": "retract"})
+    prefill = Submit("A", PromptData((1,) * 9), (1,), flags=("prefill_only",))
+    return Case("scheduler", config, (prefill, Schedule(), Pause(keeps_requests=False)))
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
         (one_decodes_and_one_waits(12, chunk=8, mixed_chunks=True), "the last decoding request"),
         (one_decodes_and_one_waits(8, chunk=4, decode_interval=2), "the last decoding request"),
         (two_decode_with_drafts(), "state a step too late"),
+        (aborted_with_no_token_to_come(), "a token past its limit"),
     ],
 )
 def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
