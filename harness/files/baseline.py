@@ -25,7 +25,7 @@ from kvproof.reference.vocabulary import Config, GroupKind
 FORMAT = 2  # The newest that can be read. A file that names none is of format 1.
 KNOWN_BUGS = Path(__file__).with_name("known_bugs.toml")
 _KEYS_NEW_IN_FORMAT_2 = ("block_sizes", "cause", "layouts", "needs", "releases")
-_ANY_SIGNATURE = "*"
+_ANY_WORDS = "*"
 
 Text = Annotated[str, Meta(pattern=r"\S")]
 _Value = bool | int | str
@@ -73,16 +73,21 @@ class Entry(Struct, frozen=True):
         breach = outcome.breach
         if breach is None or self.has_expired():
             return False
-        # A signature that was pasted may have gained spaces or line breaks.
-        is_same_signature = self.signature.split() in (breach.signature.split(), [_ANY_SIGNATURE])
         return (
             breach.property == self.property
-            and is_same_signature
+            and self._stands_for(breach.signature)
             and self._fits(breach.cause)
             and self._is_for_config(outcome.case.config, implied)
             and self.names(target)
             and (not self.needs or outcome.case.circumstances().issuperset(self.needs))
         )
+
+    def _stands_for(self, signature: str) -> bool:
+        """Compare words, since a signature that was pasted may have gained line breaks."""
+        *first_words, last_word = self.signature.split()
+        if last_word == _ANY_WORDS:
+            return signature.split()[: len(first_words)] == first_words
+        return signature.split() == self.signature.split()
 
     def _is_for_config(self, config: Config, implied: _Options) -> bool:
         layout = tuple(group.kind for group in config.groups)

@@ -112,6 +112,13 @@ def test_a_star_stands_for_any_signature_of_the_property(write):
     assert reason(path, property="sole-writer") is None
 
 
+def test_a_star_may_stand_for_the_last_words(write):
+    path = write("known.toml", FORMAT_2.replace("differs in lora", "differs in *"))
+    assert reason(path, signature="differs in lora and salt")
+    assert reason(path, signature="never written") is None
+    assert reason(path, signature="draft KV differs in salt") is None
+
+
 def test_an_entry_with_needs_applies_only_to_cases_that_have_them(write):
     baseline = read_baseline(write("known.toml", FORMAT_2 + 'needs = ["a host tier"]'))
     breach = Breach("right-kv", "", "differs in lora")
