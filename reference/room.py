@@ -47,13 +47,13 @@ class Room:
         return self.fits([2 * need + _BLOCKS_ANY_ENGINE_MAY_RESERVE for need in needs])
 
     def own_pool_too_small_for(self, length: int) -> GroupKind | None:
-        """Name the first group that has a pool to itself, and need not hold such a request."""
+        """Name the group with the smallest pool to itself, if that need not hold such a request."""
         if self._rules.shared_pool:
             return None
         pools = zip(
             self._config.groups, self.needs([Span(0, length)]), self.capacities, strict=True
         )
-        for group, need, capacity in pools:
+        for group, need, capacity in sorted(pools, key=lambda pool: pool[2]):
             if group.kind != "state" and need + self._rules.headroom_blocks > capacity:
                 return group.kind
         return None

@@ -16,6 +16,7 @@ _IDLE_STEPS_OF_A_STANDSTILL = 10
 @dataclass(slots=True)
 class _Job:
     script: Script
+    length_asked: int  # With all of its `max_tokens`, for which an engine may want room.
     last_sampled: int = 0
     last_delivered: int = 0
     has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
@@ -50,7 +51,8 @@ class Progress(Check):
         if fact.is_queued:
             is_too_long = not self.context.room.is_within_context(len(fact.script.symbols))
             may_end_early = is_too_long or fact.forgoes_output
-            self._live[fact.request] = _Job(fact.script, may_end_early=may_end_early)
+            length_asked = fact.script.prompt_length + fact.max_tokens
+            self._live[fact.request] = _Job(fact.script, length_asked, may_end_early=may_end_early)
 
     @hears(facts.Sampled)
     def _sampled(self, fact: facts.Sampled) -> None:
@@ -138,8 +140,9 @@ class Progress(Check):
             return "copies go on all the while"
         longest = max((len(job.script.symbols) for job in self._live.values()), default=0)
         longest_prompt = max((job.script.prompt_length for job in self._live.values()), default=0)
+        longest_asked = max((job.length_asked for job in self._live.values()), default=0)
         room = self.context.room
-        for what, length in ("prompt", longest_prompt), ("request", longest):
+        for what, length in ("prompt", longest_prompt), ("request", longest_asked):
             if kind := room.own_pool_too_small_for(length):
                 return f"a {what} nearly fills the {kind} pool"
         return "" if room.fits_with_ease(longest) else "the pool has little room to spare"

@@ -1,6 +1,6 @@
 import pytest
 
-from kvproof import STOP_TOKEN, Config
+from kvproof import STOP_TOKEN, Config, Group
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.requests import Script
 
@@ -103,4 +103,23 @@ def test_a_standstill_says_what_went_with_it(history, blocks, each_step, cause):
     h = history("scheduler", Config(2, blocks))
     steps = [*each_step, facts.DrainStep(is_idle=True)] * (STALLED_STEPS_ALLOWED + 1)
     assert h.verdict(SUBMITTED, facts.Draining(), *steps) == "progress: nothing is scheduled"
+    assert h.violation.cause == cause
+
+
+@pytest.mark.parametrize(
+    ("max_tokens", "cause"),
+    [
+        (2, ""),
+        (30, "a request nearly fills the window pool"),
+        (90, "a request nearly fills the window pool"),
+    ],
+)
+def test_a_standstill_names_the_smallest_pool_that_max_tokens_would_fill(
+    history, max_tokens, cause
+):
+    groups = (Group("full"), Group("window", window=4, num_blocks=14))
+    h = history("scheduler", Config(2, 40, groups=groups))
+    submitted = facts.Submitted("A", SUBMITTED.script, max_tokens=max_tokens)
+    steps = [facts.DrainStep(is_idle=True)] * (STALLED_STEPS_ALLOWED + 1)
+    assert h.verdict(submitted, facts.Draining(), *steps) == "progress: nothing is scheduled"
     assert h.violation.cause == cause
