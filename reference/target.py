@@ -70,6 +70,7 @@ class Rules:
 
     # Its policies, which also go unchecked until they are declared.
     evicts_lru: bool = False  # Least recently released first, and of one release the deepest.
+    renews_nodes: bool = False  # A hit on part of a tree's node makes all of that node recent.
     favours_old_blocks: bool = False  # As LFU does, so a full lower tier may keep nothing new.
     eviction_surplus: Limit = None  # The most blocks that it evicts beyond those it needs.
     preemption_reserve: int = 0  # When it preempts, it may free this many tokens for each request.

@@ -80,6 +80,8 @@ class Reuses(Check):
     @hears(facts.Refused)
     def _refused(self, fact: facts.Refused) -> None:
         self._spec.refuse(fact.end)
+        if fact.call == "admit":
+            self._spec.look_up_in_vain()
 
     @hears(facts.Answered)
     def _answered(self, fact: facts.Answered) -> None:

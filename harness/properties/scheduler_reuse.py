@@ -54,7 +54,7 @@ class SchedulerReuses(Check):
             fact.script, prompt, length_max, owed, is_alone, is_offered=fact.is_loaded
         )
         self._idle_steps = 0
-        self._spec.submit(fact.request, len(prompt), length_max)
+        self._spec.submit(fact.request, prompt, length_max)
         if fact.priority:
             self._spec.survivors.take(None, [0], priority=fact.priority)
 

@@ -47,6 +47,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         live_requests_max=request_rows,
         publishes_at="release",
         evicts_lru=True,
+        renews_nodes=True,
         keeps_checkpoints=("request",),
         frees_windows_at="release",
         headroom_blocks=2,

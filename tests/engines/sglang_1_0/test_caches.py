@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 from kvproof import Config, Prompt
+from kvproof.harness.cases.case import Case
+from kvproof.harness.cases.ops import Admit, Release
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.single_case import run_guarded
 from kvproof.testing import load_target, machine_tests
 
 FINDINGS = Path(__file__).parents[3] / "findings"
@@ -26,6 +30,16 @@ def imported():
 def test_no_false_alarm_with_every_feature_reached(search, baseline, target):
     result = search(target, baseline=baseline, ops=10_000)
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+
+
+@each_core
+def test_no_false_alarm_when_a_hit_splits_the_oldest_node(target):
+    def admit(name, *tokens):
+        return Admit(name, PromptData(tokens))
+
+    cached = (admit("A", 1, 1, 1, 1), admit("B", 2, 1), Release("A"), Release("B"))
+    case = Case("cache", Config(1, 7), (*cached, admit("C", 1, 2, 2), admit("D", 2, 2)))
+    assert run_guarded(load_target(target), case, patience=20).breach is None
 
 
 def test_the_collision_is_found_unaided(search):

@@ -54,8 +54,8 @@ def test_a_clear_ends_the_excuse_of_a_fault_only_if_nothing_is_live(history):
     assert after_serving(h, hit=0) is None
 
 
-def come_and_go(h, name, tokens):
-    reader = h.reader(name, tokens)
+def come_and_go(h, name, tokens, hit=0):
+    reader = h.reader(name, tokens, start=hit)
     return (*h.served(reader), facts.Released(reader))
 
 
@@ -97,6 +97,35 @@ def test_under_lru_order_a_block_lasts_until_enough_others_are_used(
 
     assert verdict_after(lasts_for) == MISSED_WHEN_FULL
     assert verdict_after(lasts_for + 1) is None
+
+
+@pytest.mark.parametrize(
+    ("renews_nodes", "tokens", "verdict"),
+    [
+        (True, [7, 7, 9, 9], None),
+        (False, [7, 7, 9, 9], MISSED_WHEN_FULL),
+        (True, [9, 9, 9, 9], MISSED_WHEN_FULL),
+    ],
+)
+def test_a_request_may_renew_the_rest_of_the_path_that_it_parts_from(
+    history, renews_nodes, tokens, verdict
+):
+    h = history(config=TIGHT, evicts_lru=True, eviction_surplus=0, renews_nodes=renews_nodes)
+    assert in_a_full_pool(h, *come_and_go(h, "C", tokens, hit=tokens.count(7))) == verdict
+
+
+@pytest.mark.parametrize(("renews_nodes", "verdict"), [(True, None), (False, MISSED_WHEN_FULL)])
+def test_so_may_one_that_is_refused(history, renews_nodes, verdict):
+    h = history(config=TIGHT, evicts_lru=True, eviction_surplus=0, renews_nodes=renews_nodes)
+    h.verdict(*h.served(h.reader("L", [3])))
+    assert in_a_full_pool(h, facts.Refused("admit", "C", 4, is_first_in_step=False)) == verdict
+
+
+@pytest.mark.parametrize(("first_token", "verdict"), [(7, None), (9, MISSED_WHEN_FULL)])
+def test_so_may_one_that_came_before_that_path(history, first_token, verdict):
+    h = history(config=TIGHT, evicts_lru=True, eviction_surplus=0, renews_nodes=True)
+    h.verdict(facts.Admitted(h.reader("C", [first_token] * 2)))
+    assert in_a_full_pool(h, *come_and_go(h, "D", [2])) == verdict
 
 
 @pytest.mark.parametrize("offloads", [False, True])

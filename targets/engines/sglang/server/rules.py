@@ -58,6 +58,7 @@ def declared_rules(release: Release) -> Rules:
         live_requests_max=_running_max,
         preallocates=0,
         evicts_lru=True,
+        renews_nodes=True,
         offloads=True,
         states_per_request=_STATES_PER_REQUEST,
         preemption_reserve=_TOKENS_FREED_BY_RETRACTION,
