@@ -106,6 +106,11 @@ def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
     assert reason in known.reason
 
 
+def test_a_transfer_comes_after_the_copies_that_were_launched_before_it(replay_on):
+    case = Path(__file__).with_name("transfer_after_state_copy.json")
+    assert replay_on(TARGET, case).verdict == "pass"
+
+
 def test_a_script_runs_alone(reproduce):
     assert reproduce("sglang_1_0", "mixed_chunk_state").startswith("BUG: ")
 

@@ -89,6 +89,8 @@ class _Receiver(FakeKVReceiver):  # type: ignore[misc]
     def send_metadata(
         self, pages: Any, metadata_index: int, other_groups: Any, decode_prefix_len: int
     ) -> None:
+        # SGLang has just read these indices back from the device, which waits for its stream.
+        self._server.streams.current.synchronize()
         kinds = [kind.value for kind in self.kv_mgr.kv_args.state_types]
         given = dict(zip(kinds, other_groups, strict=True))
         tables = [pages, *(given[kind] for kind in ("swa", "mamba") if kind in given)]
