@@ -111,6 +111,14 @@ def test_a_transfer_comes_after_the_copies_that_were_launched_before_it(replay_o
     assert replay_on(TARGET, case).verdict == "pass"
 
 
+def test_a_request_may_be_aborted_if_its_backup_does_not_fit_the_host():
+    options = {"decode_only": True, "decode_backup": "host_pool", "retract_every": 2}
+    config = Config(1, 80, host_blocks=2, options={**options, "small_host": True})
+    requests = (Submit(name, PromptData((n,) * 20), (1,) * 8) for n, name in enumerate("AB", 1))
+    outcome = run_guarded(load_target(TARGET), Case("scheduler", config, tuple(requests)), 20)
+    assert outcome.breach is None
+
+
 def test_a_script_runs_alone(reproduce):
     assert reproduce("sglang_1_0", "mixed_chunk_state").startswith("BUG: ")
 

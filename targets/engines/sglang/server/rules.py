@@ -71,6 +71,10 @@ def _length_served_in_full(config: Config) -> int:
     # Idle streaming sessions may hold any share of the pool.
     if options["sessions"] == "streaming" or not sizes.can_start(config, options):
         return 0
+    # A request is aborted by design if the host has no room for its backup. With a tree, the host
+    # may be small, and requests that share a prefix on the device need more room there.
+    if options["decode_backup"] == "host_pool" and options["decode_radix"]:
+        return 0
     in_pool = sizes.tokens_in_tightest_pool(config) - sizes.margin(config, options)
     kept_back = _TOKENS_KEPT_FROM_A_CONTEXT + sizes.draft_tokens(options)
     in_context = sizes.context_length(config, options) - kept_back
