@@ -90,6 +90,13 @@ def aborted_with_no_token_to_come():
     return Case("scheduler", config, (prefill, Schedule(), Pause(keeps_requests=False)))
 
 
+def aborted_between_chunks_that_fill_the_window_pool():
+    groups = (Group("full"), Group("window", window=2, num_blocks=14))
+    config = Config(1, 23, groups=groups, options={"radix": False, "pause_mode": "retract"})
+    stuck = Submit("A", PromptData((1,) * 14), (1,))
+    return Case("scheduler", config, (stuck, Schedule(), Pause(keeps_requests=False)))
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -97,6 +104,7 @@ def aborted_with_no_token_to_come():
         (one_decodes_and_one_waits(8, chunk=4, decode_interval=2), "the last decoding request"),
         (two_decode_with_drafts(), "state a step too late"),
         (aborted_with_no_token_to_come(), "a token past its limit"),
+        (aborted_between_chunks_that_fill_the_window_pool(), "keep what has left their window"),
     ],
 )
 def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
