@@ -63,11 +63,22 @@ def _say(message: str) -> None:
         print(f"kvproof: {printable(message)}", file=sys.stderr)
 
 
+def _restart_with_a_fixed_hash_seed() -> None:
+    """An engine may free blocks in the order of a set of names, and one seed must give one run.
+
+    Python reads the variable only as it starts.
+    """
+    if not os.environ.get("PYTHONHASHSEED"):
+        os.environ["PYTHONHASHSEED"] = "0"
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit code. Only a finding gives 1, whatever else goes wrong."""
     arguments = build_parser().parse_args(argv)
     owns_the_process = argv is None
     if owns_the_process:
+        _restart_with_a_fixed_hash_seed()
         leftovers.end_children_at_exit()
         if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text may not fit their locale.
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -52,6 +52,23 @@ def test_a_seed_and_an_op_budget_give_the_same_findings(cli, target):
     assert first == summary("2")
 
 
+SAYS_A_HASH = """
+from dataclasses import replace
+from kvproof.testing import load_target
+
+target = replace(load_target("spec"), notices=[str(hash("A"))])
+"""
+
+
+def test_a_target_s_sets_keep_their_order_from_run_to_run(cli, tmp_path, monkeypatch):
+    def hash_seen(**env):
+        return cli("check", "mine.py:target", "--ops", 1, "--json", env=env).value["notices"]
+
+    (tmp_path / "mine.py").write_text(SAYS_A_HASH)
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    assert hash_seen() == hash_seen(PYTHONHASHSEED="0") != hash_seen(PYTHONHASHSEED="1")
+
+
 def test_no_two_workers_share_a_seed():
     seeds = [
         Searcher(Target(), Search(seed, shard=(shard, 12)), job, restarts).seed
