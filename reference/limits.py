@@ -25,6 +25,8 @@ def rules_under(rules: Rules, config: Config) -> Rules:
     try:
         changes: dict[str, Any] = dict(rules.for_config(config))
         return replace(rules, **changes)
+    except UsageError:
+        raise
     except Exception as error:
         fix = "It must be a function from a Config to a dict of Rules' fields."
         raise UsageError(f"Rules.for_config raised {error!r:.120}. {fix}") from None
@@ -42,6 +44,8 @@ def _limit(rules: Rules, name: str, config: Config) -> int | None:
     fix = "It must be a whole number from 0 up, or a function from a Config to one."
     try:
         limit = declared(config) if callable(declared) else declared
+    except UsageError:
+        raise
     except Exception as error:
         raise UsageError(f"Rules.{name} raised {error!r:.80}. {fix}") from None
     if type(limit) is not int or limit < 0:

@@ -21,7 +21,7 @@ from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Death, Send, messages_from
 from kvproof.harness.properties.unchecked import skipped
 from kvproof.harness.workflows.accepting import known_under
-from kvproof.reference.target import Rules, Target
+from kvproof.reference.target import Rules, Target, UsageError
 
 
 def replay(
@@ -37,7 +37,7 @@ def replay(
     case = saved.case()
     result = Result(subject.name, saved.seed, notices=list(target.notices))
     started = time.monotonic()
-    profile, outcome = _run_watched(target, case, patience, recorder)
+    profile, outcome = _run_watched(target, case, path, patience, recorder)
     if profile:
         result.skipped = skipped(profile)
         if lacking := profile.lacks(case):
@@ -84,15 +84,19 @@ def combined(results: list[Result]) -> Result:
 
 
 def _run_watched(
-    target: Target, case: Case, patience: float, recorder: Recorder | None
+    target: Target, case: Case, path: Path, patience: float, recorder: Recorder | None
 ) -> tuple[Profile | None, Outcome | None]:
     """There is no profile if the target dies first, and no outcome if it cannot run the case."""
 
     def work(journal: Journal, send: Send) -> None:
         profile = watched_self_check(target, journal, patience)
         send(replace(profile, rules=Rules()))  # Rules may hold lambdas, which do not pickle.
-        if not profile.lacks(case):
+        if profile.lacks(case):
+            return
+        try:
             send(run_guarded(target, case, patience, journal=journal, recorder=recorder))
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
 
     profile, outcome = None, None
     for message in messages_from(work, patience):

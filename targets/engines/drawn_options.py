@@ -13,6 +13,19 @@ class Option(NamedTuple):
     meaning: str
 
 
+def refuse_wrong_text(options: Mapping[str, Any], table: Mapping[str, Option]) -> None:
+    """Raise `UsageError` for a mistyped value. An engine would take the text "false" for true."""
+    for name, option in table.items():
+        default = option.values[0]
+        value = options.get(name, default)
+        if isinstance(default, str) and value not in option.values:
+            words = ", ".join(map(str, dict.fromkeys(option.values)))
+            raise UsageError(f"the option {name} is {value!r:.80}, and must be one of: {words}")
+        if isinstance(value, str) and not isinstance(default, str):
+            wanted = "true or false" if isinstance(default, bool) else "a whole number"
+            raise UsageError(f"the option {name} is the text {value!r:.80}, and must be {wanted}")
+
+
 def refuse_small_numbers(options: Mapping[str, Any], least_of: Mapping[str, int]) -> None:
     """Raise `UsageError` for a number below its least value, which is 0 unless it is listed."""
     for name, value in options.items():

@@ -1,5 +1,6 @@
 """SGLang 1.0.1's real Scheduler, and the bugs that were found through it."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -209,6 +210,25 @@ def test_a_patched_flaw_is_found(found_when_patched, flaw, pinned):
 def test_a_number_that_no_case_can_run_with_is_a_usage_error(name, value):
     with pytest.raises(UsageError, match=f"^the option {name} is"):
         load_target(TARGET).scheduler(Config(2, 8, options={name: value}))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "wanted"),
+    [
+        ("drafts", "3", "a whole number"),
+        ("overlap", "false", "true or false"),
+        ("core", "Rust", "one of: rust, python"),
+        ("running_max", 0, "at least 1"),
+    ],
+)
+def test_a_mistyped_option_in_a_case_is_blamed_on_its_file(
+    name, value, wanted, replay_on, tmp_path
+):
+    saved, path = json.loads(CASES[0].read_text()), tmp_path / "edited.json"
+    saved["config"]["options"][name] = value
+    path.write_text(json.dumps(saved))
+    with pytest.raises(UsageError, match=rf"edited\.json: the option {name} is .* be {wanted}$"):
+        replay_on(TARGET, path)
 
 
 def pretend(patches, version):

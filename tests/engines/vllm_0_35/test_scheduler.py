@@ -78,8 +78,17 @@ def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("offload_chunk", 0), ("drafts", -1), ("watermark", 150), ("hash_size", 7)]
+    ("name", "value"),
+    [
+        ("offload_chunk", 0),
+        ("drafts", -1),
+        ("watermark", 150),
+        ("watermark", "25"),
+        ("hash_size", 7),
+        ("async", "false"),
+        ("connector", "nixl"),
+    ],
 )
-def test_a_number_that_no_case_can_run_with_is_a_usage_error(name, value):
+def test_a_value_that_no_case_can_run_with_is_a_usage_error(name, value):
     with pytest.raises(UsageError, match=f"^the option {name} is"):
         load_target("vllm-scheduler").scheduler(Config(2, 8, options={name: value}))

@@ -6,7 +6,7 @@ from typing import Any
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import FlagEffect
 from kvproof.reference.vocabulary import Config, GroupKind
-from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers
+from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers, refuse_wrong_text
 from kvproof.targets.engines.releases import Options
 
 _POLICIES = (
@@ -118,6 +118,7 @@ def mamba_chunk(config: Config) -> int:
 
 def options_in_effect(config: Config) -> dict[str, Any]:
     """Return a value for every option. One that SGLang would refuse here has its default."""
+    refuse_wrong_text(config.options, _OPTIONS)
     defaults: dict[str, Any] = {name: option.values[0] for name, option in _OPTIONS.items()}
     options = {**defaults, **config.options}
     has_states, has_windows = has_group(config, "state"), has_group(config, "window")

@@ -5,7 +5,7 @@ from typing import Any
 
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Config
-from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers
+from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers, refuse_wrong_text
 from kvproof.targets.engines.releases import Options
 
 _RARELY_TRUE = (False, False, False, True)
@@ -93,6 +93,7 @@ def check_numbers(options: Mapping[str, Any], block_sizes: tuple[int, ...]) -> N
 
 def options_in_effect(config: Config) -> dict[str, Any]:
     """Return a value for every option. One that vLLM would refuse here has its default."""
+    refuse_wrong_text(config.options, _OPTIONS)
     defaults: dict[str, Any] = {name: option.values[0] for name, option in _OPTIONS.items()}
     options = {**defaults, **config.options}
     kinds, size = {group.kind for group in config.groups}, config.block_size

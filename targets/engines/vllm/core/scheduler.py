@@ -37,8 +37,8 @@ class VllmScheduler:
     """A Scheduler with a loop of its own. It also loads, pauses, sleeps and announces events."""
 
     def __init__(self, config: Config, *, may_refuse_options: bool = False) -> None:
-        check_numbers(config.options, BLOCK_SIZES)
         options = self._options = options_in_effect(config)
+        check_numbers(config.options, BLOCK_SIZES)
         try:
             self.engine = _started(config, options, sum(config.capacities))
             self._length_max: int = self.engine.vllm_config.model_config.max_model_len
