@@ -58,9 +58,9 @@ class MustReside:
         self._snapshots: set[int] = set()  # Published prefixes whose state was kept.
         self._prompt_checkpoints: dict[int, _Checkpoint] = {}
         self._request_checkpoints: dict[int, _Checkpoint] = {}
-        self._renewals = Renewals() if rules.renews_nodes else None
         self.boundaries: set[int] = set()  # Published prefixes that end with a block.
         self.survivors = Survivors(config, rules, limits)
+        self._renewals = Renewals(self.survivors, config.block_size, applies=rules.renews_nodes)
 
     @property
     def may_have_evicted(self) -> bool:
@@ -88,14 +88,14 @@ class MustReside:
         for index, group in enumerate(self._groups):
             self._taken[index] += whole[index] - (0 if group.kind == "state" else reused)
         self.survivors.take(request, whole, priority=priority)
-        self._follow(request, keys)
+        self._renewals.follow(request, keys)
         self.reuse(request, keys, hit)
 
     def submit(self, request: str, keys: Sequence[int], length_max: int) -> None:
         """Queue a request with a scheduler, which may take all its slots at any time from now."""
         self._prompt_lengths[request] = len(keys)
         self.grow(request, 0, length_max)
-        self._follow(request, keys)
+        self._renewals.follow(request, keys)
 
     def reuse(
         self, request: str, keys: Sequence[int], hit: int, *, is_offered: bool = False
@@ -121,8 +121,7 @@ class MustReside:
 
     def look_up_in_vain(self) -> None:
         """Note a lookup of keys that are not known, by a request that is then turned away."""
-        if self._renewals:
-            self.survivors.take(None, [self._renewals.longest_released])
+        self._renewals.look_up_in_vain()
 
     def publish(self, request: str, keys: Sequence[int], start: int, end: int) -> None:
         """Make the blocks that end among these positions reusable."""
@@ -150,17 +149,8 @@ class MustReside:
             boundary = computed - computed % self._size
             checkpoint = _Checkpoint(boundary == computed, self.survivors.clock)
             self._request_checkpoints[keys[boundary - 1]] = checkpoint
-        if self._renewals:
-            self._follow(request, keys)
-            for other, blocks in self._renewals.release(request).items():
-                self.survivors.take(other, [blocks])
+        self._renewals.release(request, keys)
         self.survivors.release(request)
-
-    def _follow(self, request: str, keys: Sequence[int]) -> None:
-        """A block that a request renews counts as one that it uses."""
-        if self._renewals:
-            blocks = self._renewals.follow(request, self._block_ends(keys, 0, len(keys)))
-            self.survivors.take(request, [blocks])
 
     def _pass_through(self, ends: Sequence[int]) -> None:
         """A conversation's next turn may take the place of the checkpoint of its last."""

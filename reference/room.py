@@ -50,12 +50,13 @@ class Room:
         """Name the group with the smallest pool to itself, if that need not hold such a request."""
         if self._rules.shared_pool:
             return None
-        pools = zip(
-            self._config.groups, self.needs([Span(0, length)]), self.capacities, strict=True
-        )
-        for group, need, capacity in sorted(pools, key=lambda pool: pool[2]):
-            if group.kind != "state" and need + self._rules.headroom_blocks > capacity:
-                return group.kind
+        groups, capacities = self._config.groups, self.capacities
+        needs = self.needs([Span(0, length)])
+        smallest_first = sorted(range(len(groups)), key=lambda index: capacities[index])
+        for index in smallest_first:
+            is_too_small = needs[index] + self._rules.headroom_blocks > capacities[index]
+            if is_too_small and groups[index].kind != "state":
+                return groups[index].kind
         return None
 
     def is_within_context(self, length: int) -> bool:

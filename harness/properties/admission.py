@@ -171,7 +171,7 @@ class StartsWhatFits(Check):
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
-            self._spans[fact.request] = Span(0, fact.script.prompt_length + fact.max_tokens)
+            self._spans[fact.request] = Span(0, fact.length_asked)
         if fact.is_queued and fact.is_plain:  # Media may wait for a budget of their own.
             self._waiting[fact.request] = fact.script.prompt_length
 

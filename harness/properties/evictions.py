@@ -50,7 +50,7 @@ class EvictsNoMore(Check):
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
-            self._lengths[fact.request] = fact.script.prompt_length + fact.max_tokens
+            self._lengths[fact.request] = fact.length_asked
             self._allow(self._lengths[fact.request])
 
     @hears(facts.Planned)

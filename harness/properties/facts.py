@@ -239,6 +239,11 @@ class Submitted(Struct, frozen=True):
     forgoes_hit: bool = False  # A flag says so.
     forgoes_output: bool = False  # Likewise.
 
+    @property
+    def length_asked(self) -> int:
+        """Its prompt and the most tokens that it may get."""
+        return self.script.prompt_length + self.max_tokens
+
 
 class Scheduled(Struct, frozen=True):
     """A plan has work for a request. It gives the tokens if the request starts, or starts again."""

@@ -45,7 +45,7 @@ class SchedulerReuses(Check):
     def _submitted(self, fact: facts.Submitted) -> None:
         if not fact.is_queued:
             return
-        prompt, length_max = fact.prefixes, fact.script.prompt_length + fact.max_tokens
+        prompt, length_max = fact.prefixes, fact.length_asked
         is_alone = not self._jobs and self._idle_steps >= STEPS_TO_LET_GO
         owed = 0 if fact.is_loaded or fact.forgoes_hit else self._owed(prompt, is_alone=is_alone)
         for other in self._jobs.values():

@@ -51,8 +51,8 @@ class Progress(Check):
         if fact.is_queued:
             is_too_long = not self.context.room.is_within_context(len(fact.script.symbols))
             may_end_early = is_too_long or fact.forgoes_output
-            length_asked = fact.script.prompt_length + fact.max_tokens
-            self._live[fact.request] = _Job(fact.script, length_asked, may_end_early=may_end_early)
+            job = _Job(fact.script, fact.length_asked, may_end_early=may_end_early)
+            self._live[fact.request] = job
 
     @hears(facts.Sampled)
     def _sampled(self, fact: facts.Sampled) -> None:

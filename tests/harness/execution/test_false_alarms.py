@@ -9,6 +9,7 @@ from kvproof.harness.cases.case import Case
 from kvproof.harness.cases.ops import Admit, Fault, Release, Schedule, Speculate, Submit
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.executor import Executor
+from kvproof.harness.files.case_file import read_case
 from kvproof.reference.cache import SpecCache
 from kvproof.targets.plain.scheduler import PlainScheduler
 from kvproof.testing import load_target
@@ -173,6 +174,13 @@ def test_a_scheduler_may_refuse_for_slots_that_it_would_preallocate(search):
             return super().fits(length + 16)
 
     assert search(Target(scheduler=LooksAhead), ops=3000).verdict == "pass"
+
+
+def test_a_lower_tier_that_favours_old_blocks_may_keep_nothing_new(regression):
+    target, case = load_target("planted:tier-shrinks"), read_case(regression("tier-shrinks")).case()
+    declared = replace(target, rules=replace(target.rules, favours_old_blocks=True))
+    assert Executor(target).run(case).breach.signature == "the host tier stops reusing"
+    assert Executor(declared).run(case).breach is None
 
 
 def test_a_rule_may_depend_on_the_config():
