@@ -53,7 +53,8 @@ def test_freeing_the_blocks_of_a_step_in_flight_is_found(found_when_patched):
         scheduler = "vllm.v1.core.sched.scheduler.Scheduler"
         patches.setattr(f"{scheduler}.defer_block_free", never, raising=False)
 
-    breach = found_when_patched("vllm-scheduler", frees_are_not_deferred, ops=20_000)
+    # It shows about once in 6,000 drawn ops, and the search stops there.
+    breach = found_when_patched("vllm-scheduler", frees_are_not_deferred, ops=100_000)
     assert breach.property in ("right-kv", "sole-writer")
 
 
