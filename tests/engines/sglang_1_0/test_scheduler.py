@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,18 @@ def test_a_request_may_be_aborted_if_its_backup_does_not_fit_the_host():
     requests = (Submit(name, PromptData((n,) * 20), (1,) * 8) for n, name in enumerate("AB", 1))
     outcome = run_guarded(load_target(TARGET), Case("scheduler", config, tuple(requests)), 20)
     assert outcome.breach is None
+
+
+def test_the_order_of_admission_does_not_follow_the_machine_s_speed(monkeypatch):
+    requests = (Submit("A", PromptData((1,) * 16), (1,)), Submit("B", PromptData((2,)), (1,)))
+    config = Config(1, 40, options={"policy": "uniboost", "prefills_max": 1})
+    case = Case("scheduler", config, (*requests, Schedule()))
+
+    def first_step(seconds_between_readings):
+        monkeypatch.setattr("time.perf_counter", count(1.0, seconds_between_readings).__next__)
+        return run_guarded(load_target(TARGET), case, patience=20).notes[2]
+
+    assert first_step(0.0001) == first_step(10) == "B computes 0 to 1"
 
 
 def test_a_script_runs_alone(reproduce):

@@ -18,6 +18,7 @@ from sglang.srt.mem_cache import kv_cache_configurator, unified_radix_cache
 from sglang.srt.mem_cache.cpp_utils import native_hash
 from sglang.srt.mem_cache.pool_host import common as host_pools
 from sglang.srt.model_executor import pool_configurator
+from sglang.srt.observability import req_time_stats
 from sglang.srt.platforms import current_platform
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
@@ -29,6 +30,19 @@ _OWN_CHECKS = (
     "SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_BUSY",
     "SGLANG_ENABLE_TREE_CACHE_SANITY_CHECK",
 )
+
+
+class _Clock:
+    """Stamps requests. UniBoost ranks them by their stamps, so real time would change a case."""
+
+    def __init__(self) -> None:
+        self._milliseconds = 0
+
+    def perf_counter(self) -> float:
+        self._milliseconds += 1
+        return self._milliseconds / 1000
+
+    time = perf_counter
 
 
 class Process:
@@ -51,6 +65,7 @@ class Process:
             (current_platform, "empty_cache", INERT),  # It would collect all garbage.
             (native_hash, "_load_native_hash_module", PageHasher),
             (cache_agnostic, "random", random.Random(0)),  # For the policy of that name.
+            (req_time_stats, "time", _Clock()),
             (scheduler, "logging", INERT),  # It warns of each refused flush, past its own logger.
             (torch.Tensor, "pin_memory", _itself),
         ]
