@@ -121,6 +121,23 @@ def test_a_transfer_comes_after_the_copies_that_were_launched_before_it(replay_o
     assert replay_on(TARGET, case).verdict == "pass"
 
 
+def test_a_restore_that_spares_the_request_s_own_state_shows_as_a_pass(replay_on, monkeypatch):
+    from sglang.srt.mem_cache.unified_radix_cache import UnifiedRadixCache
+
+    init_load_back = UnifiedRadixCache.init_load_back
+
+    def into_the_padding_slot(cache, params):
+        own_slot = params.req.kv.mamba_pool_idx
+        params.req.kv.mamba_pool_idx = own_slot * 0
+        loaded = init_load_back(cache, params)
+        params.req.kv.mamba_pool_idx = own_slot
+        return loaded
+
+    monkeypatch.setattr(UnifiedRadixCache, "init_load_back", into_the_padding_slot)
+    case = FINDINGS / "sglang_1_0" / "decode_state_overwritten.json"
+    assert replay_on(TARGET, case).verdict == "pass"
+
+
 def test_a_request_may_be_aborted_if_its_backup_does_not_fit_the_host():
     options = {"decode_only": True, "decode_backup": "host_pool", "retract_every": 2}
     config = Config(1, 80, host_blocks=2, options={**options, "small_host": True})
