@@ -10,7 +10,7 @@ import pytest
 
 from kvproof import Config, Group
 from kvproof.harness.cases.case import Case, Outcome
-from kvproof.harness.cases.ops import Pause, Schedule, Submit
+from kvproof.harness.cases.ops import Clear, Pause, Schedule, Submit
 from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
@@ -99,6 +99,12 @@ def aborted_between_chunks_that_fill_the_window_pool():
     return Case("scheduler", config, (stuck, Schedule(), Pause(keeps_requests=False)))
 
 
+def closed_after_a_retraction_and_given_its_own_page():
+    config = Config(4, 9, options={"overlap": False, "sessions": "streaming"})
+    turn = Submit("A", PromptData((1,)), (1,) * 4, stops=True, flags=("session",))
+    return Case("scheduler", config, (turn, Schedule(), Clear(preempt=True), Schedule()))
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -107,6 +113,7 @@ def aborted_between_chunks_that_fill_the_window_pool():
         (two_decode_with_drafts(), "state a step too late"),
         (aborted_with_no_token_to_come(), "a token past its limit"),
         (aborted_between_chunks_that_fill_the_window_pool(), "keep what has left their window"),
+        (closed_after_a_retraction_and_given_its_own_page(), "a close frees the KV"),
     ],
 )
 def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
