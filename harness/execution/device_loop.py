@@ -224,6 +224,8 @@ class DeviceLoop(EngineLoop):
                 for each in drafts:
                     self._tell_of_inputs(each, by_name[each.request])
                 self._reached["draft_model_runs"] += 1
+            case Move(what, copies, layers):
+                self._tell(facts.CopyLaunched(facts.Copied(what, copies, layers)))
             case Fill(work):
                 self.loads[work.request] = self.steps
                 self._load_tasks[work.request] = task

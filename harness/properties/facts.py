@@ -77,6 +77,12 @@ class Copied(Struct, frozen=True):
     layers: Layers = "all"
 
 
+class CopyLaunched(Struct, frozen=True):
+    """These copies are in flight from now until they are told as made."""
+
+    copied: Copied
+
+
 class BlankStateRead(Struct, frozen=True):
     """A request's first step went on from this value, as the state before its first token."""
 
@@ -468,7 +474,7 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
     | {Located, Launched, Read, Loaded, Copied, BlankStateRead, DraftWritten, DraftRead}
-    | {Streamed, WentIdle, StillBusy, Faulted}
+    | {CopyLaunched, Streamed, WentIdle, StillBusy, Faulted}
     | {Submitted, Scheduled, Preempted, Sampled, Aborted, ReportedEnded, Draining, DrainStep}
     | {Planned, Started, Fed, Delivered, Cleared, ClearRefused, LastClearRefused, Probed}
     | {CountersSeen, EventsSeen, AuditSeen, GrowthSeen},

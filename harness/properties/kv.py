@@ -83,9 +83,13 @@ class RightKv(Check):
     def _loaded(self, fact: facts.Loaded) -> None:
         self._history.write(fact.reader, "an outside load")
 
+    @hears(facts.CopyLaunched)
+    def _copy_launched(self, fact: facts.CopyLaunched) -> None:
+        self._history.lineage.in_flight.append(fact.copied)
+
     @hears(facts.Copied)
     def _copied(self, fact: facts.Copied) -> None:
-        self._history.lineage.log.append(fact)
+        self._history.lineage.land(fact)
 
     @hears(facts.Read)
     def _read(self, fact: facts.Read) -> None:

@@ -58,7 +58,14 @@ class Lineage:
 
     def __init__(self, *, is_one_pool: bool) -> None:
         self.log: list[Write | Copied] = []
+        self.in_flight: list[Copied] = []
         self._is_one_pool = is_one_pool
+
+    def land(self, copied: Copied) -> None:
+        """Log copies that have been made. Those of a sleep were never in flight."""
+        if copied in self.in_flight:
+            self.in_flight.remove(copied)
+        self.log.append(copied)
 
     def mishap(self, group: int, slot: int, wanted: int, *, is_draft: bool = False) -> str | None:
         """Say which two things came in the wrong order, unless steps alone were involved.
@@ -67,7 +74,9 @@ class Lineage:
         """
         versions = self._replayed(is_draft=is_draft)
         cell = self._cell(group, "device", slot)
-        last_read = _Version(None, STEP, len(self.log), (cell, len(versions[cell]) - 1))
+        now = len(self.log)
+        latest = sum(version.time < now for version in versions[cell]) - 1
+        last_read = _Version(None, STEP, now, (cell, latest))
         misorders: list[_Misorder] = []
         for read in _reads_behind(last_read, versions):
             misorders += filter(None, (_filled_too_late(read, wanted), _overwritten(read, wanted)))
@@ -82,11 +91,13 @@ class Lineage:
         return writes, STEP in (earlier.writer, later.writer), len(between)
 
     def _replayed(self, *, is_draft: bool) -> defaultdict[_Cell, list[_Version]]:
+        """The copies in flight come last, since a step may have run just ahead of one."""
+        entries = [*self.log, *self.in_flight]
         versions: defaultdict[_Cell, list[_Version]] = defaultdict(lambda: [_NEW])
-        if not any(isinstance(entry, Copied) or entry.what != STEP for entry in self.log):
+        if not any(isinstance(entry, Copied) or entry.what != STEP for entry in entries):
             return versions
         other_model = "target" if is_draft else "draft"
-        for time, entry in enumerate(self.log):
+        for time, entry in enumerate(entries):
             if isinstance(entry, Copied):
                 if entry.layers == other_model:
                     continue

@@ -145,6 +145,21 @@ def test_a_restore_that_spares_the_request_s_own_state_shows_as_a_pass(replay_on
     assert replay_on(TARGET, case).verdict == "pass"
 
 
+def test_a_decode_step_that_waits_for_loads_shows_as_a_pass(replay_on, monkeypatch):
+    from sglang.srt.managers.scheduler import Scheduler
+
+    run_batch = Scheduler.run_batch
+
+    def after_the_last_load(scheduler, batch):
+        if controller := scheduler.tree_cache.cache_controller:
+            batch.hicache_consumer_index = controller.layer_done_counter.producer_index
+        return run_batch(scheduler, batch)
+
+    monkeypatch.setattr(Scheduler, "run_batch", after_the_last_load)
+    case = FINDINGS / "sglang_1_0" / "decode_reads_before_load.json"
+    assert replay_on(TARGET, case).verdict == "pass"
+
+
 def test_a_request_may_be_aborted_if_its_backup_does_not_fit_the_host():
     options = {"decode_only": True, "decode_backup": "host_pool", "retract_every": 2}
     config = Config(1, 80, host_blocks=2, options={**options, "small_host": True})

@@ -60,6 +60,16 @@ def test_the_mishap_is_named(log, slot, words):
     assert mishap is None if words is None else mishap.startswith(words)
 
 
+def test_a_copy_that_is_still_in_flight_is_blamed_if_it_brings_the_value():
+    lineage = Lineage(is_one_pool=True)
+    lineage.log += [written(1, RIGHT), written(2, WRONG), STORE_1]
+    lineage.in_flight.append(LOAD_2)
+    assert lineage.mishap(0, 2, RIGHT) == "a step read it before a load filled it"
+    assert lineage.mishap(0, 2, RIGHT + 1) is None
+    lineage.land(LOAD_2)
+    assert (lineage.in_flight, lineage.log[-1]) == ([], LOAD_2)
+
+
 def test_the_other_models_writes_do_not_part_two_things():
     drafted = Write(STEP, "A", 0, [7], [WRONG], is_draft=True)
     lineage = Lineage(is_one_pool=True)
