@@ -10,6 +10,7 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cases.wording import printable
@@ -66,9 +67,11 @@ def _say(message: str) -> None:
 def _restart_with_a_fixed_hash_seed() -> None:
     """An engine may free blocks in the order of a set of names, and one seed must give one run.
 
-    Python reads the variable only as it starts.
+    Python reads the variable only as it starts. Another program that calls this one is left alone.
     """
-    if not os.environ.get("PYTHONHASHSEED"):
+    program, *arguments = sys.orig_argv[-len(sys.argv) :]
+    is_the_program = Path(program).name == "kvproof" and arguments == sys.argv[1:]
+    if is_the_program and not os.environ.get("PYTHONHASHSEED"):
         os.environ["PYTHONHASHSEED"] = "0"
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 

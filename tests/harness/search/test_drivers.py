@@ -69,6 +69,21 @@ def test_a_target_s_sets_keep_their_order_from_run_to_run(cli, tmp_path, monkeyp
     assert hash_seen() == hash_seen(PYTHONHASHSEED="0") != hash_seen(PYTHONHASHSEED="1")
 
 
+CALLS_THE_COMMAND_LINE = """
+import runpy, sys
+
+print("it starts", flush=True)
+sys.argv = ["kvproof", "targets", "spec"]
+runpy.run_module("kvproof", run_name="__main__")
+"""
+
+
+def test_a_program_that_calls_the_command_line_is_not_started_again(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    printed = subprocess.check_output([sys.executable, "-c", CALLS_THE_COMMAND_LINE], text=True)
+    assert printed.count("it starts") == 1
+
+
 def test_no_two_workers_share_a_seed():
     seeds = [
         Searcher(Target(), Search(seed, shard=(shard, 12)), job, restarts).seed
