@@ -156,7 +156,8 @@ class DeviceLoop(EngineLoop):
         note = describe_step(self._preempted, self._batch, new_loads)
         if not self._batch:
             self._log.add(Said("no request is scheduled"))
-            self._tell_of_plan((), ())
+            if not self.is_paused:  # A paused engine owes nothing, so no deadline may come nearer.
+                self._tell_of_plan((), ())
         self._tell_aborted(aborts)
         for request, tokens, is_last, error in outputs:
             self._tell(facts.Streamed(request, tokens, is_last and not error))

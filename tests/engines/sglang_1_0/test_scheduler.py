@@ -168,6 +168,12 @@ def test_a_request_may_be_aborted_if_its_backup_does_not_fit_the_host():
     assert outcome.breach is None
 
 
+def test_a_paused_engine_need_not_let_go_of_what_was_aborted():
+    running = (Submit("A", PromptData((1,)), (1,)), Schedule())
+    case = Case("scheduler", Config(1, 9), (*running, Pause(keeps_requests=False), Schedule(8)))
+    assert run_guarded(load_target(TARGET), case, patience=20).breach is None
+
+
 def test_the_order_of_admission_does_not_follow_the_machine_s_speed(monkeypatch):
     requests = (Submit("A", PromptData((1,) * 16), (1,)), Submit("B", PromptData((2,)), (1,)))
     config = Config(1, 40, options={"policy": "uniboost", "prefills_max": 1})
