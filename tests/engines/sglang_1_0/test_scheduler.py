@@ -10,7 +10,7 @@ import pytest
 
 from kvproof import Config, Group
 from kvproof.harness.cases.case import Case, Outcome
-from kvproof.harness.cases.ops import Clear, Pause, Schedule, Submit
+from kvproof.harness.cases.ops import Abort, Clear, Pause, Schedule, Submit
 from kvproof.harness.cases.pins import Pins
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
@@ -31,6 +31,8 @@ CASES = [
     for path in sorted((FINDINGS / "sglang_1_0").glob("*.json"))
     if path.stem != "extra_key_and_lora"  # A case of the Cache contract.
 ]
+ABORT_AND_CLEAR = (Abort("A"), Clear(preempt=True))
+ABORT_ALL = Pause(keeps_requests=False)
 
 # Importing SGLang takes far longer than a script does, so each runs in a fork of one process.
 RUN_EACH_SCRIPT = """
@@ -99,6 +101,13 @@ def aborted_between_chunks_that_fill_the_window_pool():
     return Case("scheduler", config, (stuck, Schedule(), Pause(keeps_requests=False)))
 
 
+def aborted_and_too_long_to_resume(*retracting_ops, **options):
+    groups = (Group("full"), Group("window", window=7, num_blocks=12))
+    config = Config(1, 20, groups=groups, options={"overlap": False, **options})
+    request = Submit("A", PromptData((1,) * 11), (1, 1), stops=True)
+    return Case("scheduler", config, (request, Schedule(2), *retracting_ops))
+
+
 def closed_after_a_retraction_and_given_its_own_page():
     config = Config(4, 9, options={"overlap": False, "sessions": "streaming"})
     turn = Submit("A", PromptData((1,)), (1,) * 4, stops=True, flags=("session",))
@@ -113,6 +122,9 @@ def closed_after_a_retraction_and_given_its_own_page():
         (two_decode_with_drafts(), "state a step too late"),
         (aborted_with_no_token_to_come(), "a token past its limit"),
         (aborted_between_chunks_that_fill_the_window_pool(), "keep what has left their window"),
+        (aborted_and_too_long_to_resume(*ABORT_AND_CLEAR), "own hit locks"),
+        (aborted_and_too_long_to_resume(*ABORT_AND_CLEAR, radix=False), "has left their window"),
+        (aborted_and_too_long_to_resume(ABORT_ALL, pause_mode="retract"), "own hit locks"),
         (closed_after_a_retraction_and_given_its_own_page(), "a close frees the KV"),
     ],
 )
