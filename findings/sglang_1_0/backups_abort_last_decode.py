@@ -2,21 +2,10 @@
 
 import sys
 
-import torch
 from cpu_server import Server, eagle, gemma
+from late_backups import LateBackups
 
-LATE_TURNS = 4
-turn = 0
-
-
-def record(event, *_):
-    event.turn = turn
-
-
-# A copy to the host ends so many turns after it starts, and at once if it is waited for.
-torch.cpu.Event.record = record
-torch.cpu.Event.query = lambda event: turn >= event.turn + LATE_TURNS
-
+backups = LateBackups(late_turns=4)
 Server.reach = 0
 server = Server(
     gemma(window=22),
@@ -31,9 +20,8 @@ server = Server(
     **eagle(steps=3),
 )
 server.ask("A", [1] * 29, [1])
-server.run(1)
+backups.run(server, turns=1)
 server.ask("B", [2] * 27, [1] * 8)
-for turn in range(1, 20):  # noqa: B007
-    server.run(1)
+backups.run(server, turns=19)
 if server.endings["B"]["type"] == "abort":
     sys.exit(f"BUG: B fits alone, and fails: {server.endings['B']['message']}")

@@ -2,22 +2,11 @@
 
 import sys
 
-import torch
 from cpu_server import QWEN3_NEXT, Server
+from late_backups import LateBackups
 from sglang.srt.mem_cache.kv.state_storage import StateSlotsExhausted
 
-LATE_TURNS = 8
-turn = 0
-
-
-def record(event, *_):
-    event.turn = turn
-
-
-# A copy to the host ends so many turns after it starts, and at once if it is waited for.
-torch.cpu.Event.record = record
-torch.cpu.Event.query = lambda event: turn >= event.turn + LATE_TURNS
-
+backups = LateBackups(late_turns=8)
 server = Server(
     QWEN3_NEXT,
     page_size=64,
@@ -31,7 +20,6 @@ server = Server(
 for token in range(1, 16):
     server.ask(str(token), [token] * 65, [1])
 try:
-    for turn in range(60):  # noqa: B007
-        server.run(1)
+    backups.run(server, turns=60)
 except StateSlotsExhausted as error:
-    sys.exit(f"BUG: the scheduler dies in turn {turn}: {str(error).splitlines()[0]}")
+    sys.exit(f"BUG: the scheduler dies in turn {backups.turn}: {str(error).splitlines()[0]}")

@@ -4,17 +4,8 @@ import sys
 
 from cpu_server import LLAMA
 from decode_server import DecodeServer, Receiver
-from sglang.srt.disaggregation.base import KVPoll
 
-poll = Receiver.poll
-
-
-def only_the_second_arrives(receiver):
-    state = poll(receiver)
-    return KVPoll.Transferring if state == KVPoll.Success and receiver.room != 2 else state
-
-
-Receiver.poll = only_the_second_arrives
+Receiver.slow_rooms = (1, 3)
 DecodeServer.reach = 0
 server = DecodeServer(
     LLAMA, max_total_tokens=4096, context_length=4000, num_reserved_decode_tokens=512

@@ -5,7 +5,6 @@ import sys
 import torch
 from cpu_server import LLAMA
 from decode_server import DecodeServer, Receiver
-from sglang.srt.disaggregation.base import KVPoll
 
 server = DecodeServer(
     LLAMA,
@@ -16,7 +15,7 @@ server = DecodeServer(
     disable_overlap_schedule=True,
 )
 _, marks, *_ = next(server.tp_worker.model_runner.layers())
-on_host, loading, slow_rooms = {}, {}, {1}
+on_host, loading = {}, {}
 
 
 def back_up(device_pool, host_slots, device_slots, *_):
@@ -33,11 +32,6 @@ def end_loads(*_):
         marks[device_slot] = on_host[host_slot]
 
 
-def poll_slowly(receiver):
-    state = poll(receiver)
-    return KVPoll.Transferring if state == KVPoll.Success and receiver.room in slow_rooms else state
-
-
 def run(turns):
     for _ in range(turns):
         server.run(1)
@@ -51,13 +45,13 @@ entry.host_pool.load_to_device_per_layer_physical = start_load
 server.tp_worker.set_hicache_consumer = lambda index: index >= 0 and end_loads()
 torch.cpu.Event.query = lambda event: not loading
 torch.cpu.Event.synchronize = end_loads
-poll, Receiver.poll = Receiver.poll, poll_slowly
 
 # While A's transfer goes on, B caches the same prompt, and C pushes that to the host.
+Receiver.slow_rooms = (1,)
 for rid, prompt in ("A", [1] * 12), ("B", [1] * 12), ("C", [2] * 46):
     server.ask(rid, prompt, [1] * 3)
     run(6)
-slow_rooms.clear()
+Receiver.slow_rooms = ()
 server.ask("D", [1] * 13, [1] * 3)
 run(6)
 if server.wrong:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import cpu_server
 from sglang.srt.disaggregation import decode
-from sglang.srt.disaggregation.base import KVArgs
+from sglang.srt.disaggregation.base import KVArgs, KVPoll
 from sglang.srt.disaggregation.fake import FakeKVManager, FakeKVReceiver
 
 
@@ -27,9 +27,16 @@ class Manager(FakeKVManager):
 
 
 class Receiver(FakeKVReceiver):
+    slow_rooms = ()  # Their transfers do not end while they are listed.
+
     def __init__(self, mgr, bootstrap_addr, bootstrap_room):
         super().__init__(mgr, bootstrap_addr, bootstrap_room)
         self.room = bootstrap_room
+
+    def poll(self):
+        state = super().poll()
+        is_held_up = state == KVPoll.Success and self.room in self.slow_rooms
+        return KVPoll.Transferring if is_held_up else state
 
     def send_metadata(self, pages, index, others, decode_prefix_len):
         super().send_metadata(pages)
