@@ -81,19 +81,25 @@ class Scheduler(Protocol):
     """An engine's own scheduler, over its own cache. The harness is only the model."""
 
     def submit(self, request: str, prompt: Prompt, max_tokens: int) -> bool:
-        """Queue a request, or return False if it could never fit. One that is queued must end."""
+        """Queue a request, or return False if it could never fit.
+
+        One that is queued must end. If it cannot fit, it may end at any time.
+        """
 
     def schedule(self) -> Plan:
-        """Plan the next step."""
+        """Plan the next step, which may have no work."""
 
     def complete(self, sampled: Mapping[str, Sequence[int]]) -> Iterable[str]:
-        """Take the tokens from the oldest step in flight, and return the requests that ended."""
+        """Take the tokens from the oldest step in flight, and return the requests that ended.
+
+        `sampled` has each request of that step, with an empty list if its work does not sample.
+        """
 
     def abort(self, request: str) -> None:
-        """End a request. This alone may be called while any step is in flight."""
+        """Optional. End a request. This alone may be called while any step is in flight."""
 
     def clear(self, preempt: bool) -> bool:  # noqa: FBT001
-        """Forget everything reusable, first preempting all if asked. Return False to refuse."""
+        """Optional. Forget all that is reusable, first preempting all if asked. False refuses."""
 
 
 # Optional capabilities. The harness looks for their methods on the target.
@@ -268,7 +274,40 @@ CAPABILITIES: Mapping[str, type] = {
 }
 
 
-# An engine that runs its own loop on the simulated device. Only the built-in targets do so.
+# What only a scheduler may offer.
+
+
+@runtime_checkable
+class Aborts(Protocol):
+    """A scheduler whose requests can be ended from outside."""
+
+    def abort(self, request: str) -> None:
+        """As `Scheduler.abort`."""
+
+
+@runtime_checkable
+class Clears(Protocol):
+    """A scheduler that can empty its cache."""
+
+    def clear(self, preempt: bool) -> bool:  # noqa: FBT001
+        """As `Scheduler.clear`."""
+
+
+@runtime_checkable
+class Samples(Protocol):
+    """A scheduler that generates several answers to one prompt."""
+
+    def submit_samples(self, requests: Sequence[str], prompt: Prompt, max_tokens: int) -> bool:
+        """Like `submit`, with a name for each answer. From then on, each is a request of its own.
+
+        Any of them may compute the prompt for all. They are aborted together.
+        """
+
+
+SCHEDULER_CAPABILITIES: Mapping[str, type] = {"abort": Aborts, "clear": Clears, "samples": Samples}
+
+
+# An engine that runs its own loop on the simulated device.
 
 
 @runtime_checkable
@@ -279,7 +318,10 @@ class Turns(Protocol):
         """Take the device to launch everything on. This is the first call."""
 
     def turn(self, aborts: Sequence[str]) -> Iterable[Output]:
-        """Make one pass of the engine's loop. The aborts arrive while its step is running."""
+        """Make one pass of the engine's loop, and return what it handed to its clients.
+
+        The aborts arrive while its step is running. They count from the end of the pass.
+        """
 
     def is_busy(self) -> bool:
         """Say whether the loop would go on turning, rather than wait for input."""
@@ -351,3 +393,9 @@ LOOP_CAPABILITIES: Mapping[str, type] = {
     "faults": Fails,  # The engine must absorb each one.
 }
 """They are looked for only on a scheduler that has the first."""
+
+ALL_CAPABILITIES: Mapping[str, type] = {
+    **LOOP_CAPABILITIES,
+    **SCHEDULER_CAPABILITIES,
+    **CAPABILITIES,  # Where a name has two protocols, this is the usual one.
+}

@@ -63,6 +63,15 @@ class Room:
         """Say whether no declared context length stands in the way of a request this long."""
         return self._context_length is None or length <= self._context_length
 
+    def cannot_hold(self, length: int, requests: int = 1) -> bool:
+        """Say whether so many requests of this length overflow the device, however they are cut."""
+        size, length = self._config.block_size, length + self._preallocated
+        needs = []
+        for group in self._config.groups:
+            kept = min(length, group.sinks + group.window) if group.kind == "window" else length
+            needs.append(requests * (1 if group.kind == "state" else blocks_needed(kept, size)))
+        return not self.fits(needs)
+
     def longest_prompt(self) -> int:
         """Return the most tokens that an idle cache must be able to hold for one request."""
         size = self._config.block_size

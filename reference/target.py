@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from kvproof.reference.contracts import Cache, Scheduler, Tree
+from kvproof.reference.contracts import Cache, Tree
 from kvproof.reference.vocabulary import Config, GroupKind, Tier
 
 Limit = int | Callable[[Config], int] | None
@@ -35,7 +35,7 @@ class Rules:
     chunked_prefill: bool = True
     fault_points: tuple[str, ...] = ()
     options: Mapping[str, tuple[bool | int | str, ...]] = field(default_factory=dict)
-    request_flags: Mapping[str, FlagEffect] = field(default_factory=dict)  # Built-in targets only.
+    request_flags: Mapping[str, FlagEffect] = field(default_factory=dict)  # With an own loop.
     must_reach: tuple[str, ...] = ()  # Further counts in `reached` that a pass needs.
 
     # Which calls its scheduler can make.
@@ -74,6 +74,7 @@ class Rules:
     favours_old_blocks: bool = False  # As LFU does, so a full lower tier may keep nothing new.
     eviction_surplus: Limit = None  # The most blocks that it evicts beyond those it needs.
     preemption_reserve: int = 0  # When it preempts, it may free this many tokens for each request.
+    sheds_requests: bool = False  # Short of room, it may end one request to go on with another.
     offloads: bool = False  # What it evicts moves down a tier, and only the last tier drops.
     overtakes_max: Limit = None  # How many later requests may start while an earlier one waits.
 
@@ -91,7 +92,8 @@ class Target:
 
     cache: Callable[[Config], Cache] | None = None
     tree: Callable[[Config], Tree] | None = None
-    scheduler: Callable[[Config], Scheduler] | None = None
+    # A `Scheduler`, which may lack its optional methods or have a loop of its own.
+    scheduler: Callable[[Config], Any] | None = None
     rules: Rules = Rules()
     versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.
     notices: tuple[str, ...] = ()  # Printed at the end of a run. They do not bear on its verdict.

@@ -164,7 +164,7 @@ class Work:
     samples: bool = True  # False for a chunk that does not end the prompt.
     drafts: int = 0
     pads: bool = False  # The drafts only fill out the batch, and none can be accepted.
-    tokens: Sequence[int] | None = None  # All that it knows, when it starts or starts again.
+    tokens: Sequence[int] | None = None  # All that it knows. Required when it (re)starts.
     inputs: Sequence[int] | None = None  # The ids that the model is fed. Below 0 if not yet known.
 
 
@@ -173,7 +173,7 @@ class Plan:
     """What a scheduler has decided for one step."""
 
     work: Sequence[Work] = ()
-    preempted: Sequence[str] = ()  # Since the last plan.
+    preempted: Sequence[str] = ()  # Since the last plan, whether swapped out or not.
     copies: Sequence[Copy] = ()
     loads: Sequence[Work] = ()  # Positions to fill from outside, which may take many steps.
     overlaps: bool = False  # The next step is scheduled before this one completes.

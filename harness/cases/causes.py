@@ -71,6 +71,8 @@ def _special_in_ops(case_ops: Iterable[Op]) -> Iterator[str]:
             yield f"a fault at {op.point}"
         elif isinstance(op, ops.Submit):
             yield from (f"the flag {flag}" for flag in op.flags)
+            if op.samples:
+                yield "parallel samples"
         elif isinstance(op, ops.Load) and op.fails:
             yield "a failed load"
         elif isinstance(op, ops.Schedule) and op.lags:

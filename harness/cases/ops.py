@@ -30,6 +30,7 @@ class Needs(Struct, frozen=True, kw_only=True):
     """What a target must offer to run one op. `Profile.lacks` compares it with the target."""
 
     capability: str | None = None
+    scheduler_method: str | None = None  # One that only a scheduler may lack.
     fault_point: str | None = None
     flags: tuple[str, ...] = ()
     chunked_prefill: bool = False
@@ -304,7 +305,11 @@ class Damage(BaseOp, frozen=True, tag="damage"):
 
 
 class Submit(BaseOp, frozen=True, tag="submit"):
-    """Queue a request that will generate `output`, and then the stop token if it `stops`."""
+    """Queue a request that will generate `output`, and then the stop token if it `stops`.
+
+    `samples` has the outputs of further answers to the same prompt. All share the first one's
+    limit, so a longer one is cut and a shorter one stops.
+    """
 
     request: str
     prompt: PromptData
@@ -312,16 +317,27 @@ class Submit(BaseOp, frozen=True, tag="submit"):
     stops: bool = False
     external: Count = 0  # Tokens that an outside store holds.
     flags: tuple[str, ...] = ()
+    samples: tuple[Tokens, ...] = ()
+
+    def names(self) -> list[str]:
+        """Return the name of each of its answers: A, A#2, A#3 and so on."""
+        return [self.request, *(f"{self.request}#{at + 2}" for at in range(len(self.samples)))]
 
     def needs(self) -> Needs:
-        capability = "loads" if self.external else None
-        return _needs_of(self.prompt, capability=capability, flags=self.flags)
+        return _needs_of(
+            self.prompt,
+            capability="loads" if self.external else None,
+            scheduler_method="samples" if self.samples else None,
+            flags=self.flags,
+        )
 
     def describe(self) -> str:
         text = f"submit {self.request}: {self.prompt.describe()}"
         text += f", to generate {describe_symbols(self.output)}"
         if self.stops:
             text += " and stop"
+        for name, output in zip(self.names()[1:], self.samples, strict=True):
+            text += f", and as {name} {describe_symbols(output)}"
         if self.external:
             text += f", with {self.external} tokens in the outside store"
         if self.flags:
@@ -331,6 +347,8 @@ class Submit(BaseOp, frozen=True, tag="submit"):
     def _simpler_values(self, name: str, value: Any, block_size: int) -> Iterable[Any]:
         if name == "flags":
             return [tuple(flag for flag in value if flag != dropped) for dropped in value]
+        if name == "samples":
+            return [value[1:], value[:-1], (self.output,) * len(value)]
         return super()._simpler_values(name, value, block_size)
 
 
@@ -360,9 +378,12 @@ class Schedule(BaseOp, frozen=True, tag="schedule"):
 
 
 class Abort(BaseOp, frozen=True, tag="abort"):
-    """End a request from outside, as a client that hangs up does."""
+    """End a request from outside, as a client that hangs up does. All its samples end."""
 
     request: str
+
+    def needs(self) -> Needs:
+        return Needs(scheduler_method="abort")
 
 
 class Load(BaseOp, frozen=True, tag="load"):
@@ -434,7 +455,8 @@ class Clear(BaseOp, frozen=True, tag="clear"):
     keeps_host: bool = False  # Then the weights stay too.
 
     def needs(self) -> Needs:
-        return Needs(capability="clear_device" if self.keeps_host else None)
+        capability = "clear_device" if self.keeps_host else None
+        return Needs(capability=capability, scheduler_method="clear")
 
     def describe(self) -> str:
         text = "preempt all and clear" if self.preempt else "clear"

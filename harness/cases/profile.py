@@ -8,17 +8,18 @@ from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.cases.configs import block_sizes, layout_of
 from kvproof.harness.cases.ops import Needs
 from kvproof.harness.cases.wording import counted
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.reference.contracts import CAPABILITIES, SCHEDULER_CAPABILITIES
 from kvproof.reference.target import Rules
 
 CAPABILITIES_USED: Mapping[Contract, tuple[str, ...]] = {
     "tree": ("snapshot",),
     "cache": tuple(name for name in CAPABILITIES if name != "loads"),
-    "scheduler": ("counters", "audit", "events", "loads", "statistics"),
+    "scheduler": ("counters", "audit", "events", "loads", "statistics", *SCHEDULER_CAPABILITIES),
 }
 """The optional methods that each contract calls."""
 
 _COUNT_OF_REQUESTS_SERVED = {"tree": "attaches", "cache": "releases", "scheduler": "finished"}
+_COUNT_OF_METHOD = {"abort": "aborts", "clear": "clears", "samples": "samples"}
 _SERVED_MIN = 20
 # A search with none of one of these has not tested a cache, however that is deployed.
 _ESSENTIAL = ("hits", "clears", "removals", "finished", "aborts", "evictions", "releases")
@@ -105,7 +106,7 @@ class Profile:
         if contract == "tree":
             wanted += ["removals", "interruptions"]
         if contract == "scheduler":
-            wanted += ["finished", "aborts", "batches"]
+            wanted += ["finished", "aborts", "batches", "samples"]
             if "loads" in self.capabilities["scheduler"]:
                 wanted += ["late_loads", "failed_loads"]
         if contract == "cache":
@@ -117,8 +118,11 @@ class Profile:
         return [name for name in wanted if name not in ruled_out]
 
     def _ruled_out(self, contract: Contract) -> set[str]:
-        """Name the counts that a target's own rules put out of any search's reach."""
+        """Name the counts that a target's own rules and methods put out of any search's reach."""
         rules, names = self.rules, set()
+        if contract == "scheduler":
+            has = self.capabilities[contract]
+            names |= {count for method, count in _COUNT_OF_METHOD.items() if method not in has}
         if rules.live_requests_max == 1:
             names |= {"batches", "forks"}
         if rules.ring_windows and not rules.keeps_windows and contract != "tree":
@@ -178,8 +182,12 @@ class Profile:
 
     def _op_lacks(self, needs: Needs, case: Case) -> Iterator[str]:
         rules = self.rules
-        if needs.capability and needs.capability not in self.capabilities[case.contract]:
+        has = self.capabilities[case.contract]
+        if needs.capability and needs.capability not in has:
             yield needs.capability
+        method = needs.scheduler_method
+        if case.contract == "scheduler" and method and method not in has:
+            yield methods_of(SCHEDULER_CAPABILITIES[method])[0]
         if needs.fault_point is not None and needs.fault_point not in rules.fault_points:
             yield f"the fault point {needs.fault_point}"
         yield from (f"the flag {flag}" for flag in needs.flags if flag not in rules.request_flags)

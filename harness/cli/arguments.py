@@ -201,6 +201,12 @@ def _add_export(parser: ArgumentParser) -> None:
 
 def _add_new(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE.py")
+    parser.add_argument(
+        "--contract",
+        choices=("cache", "scheduler"),
+        default="cache",
+        help="scheduler checks an engine's own scheduling too, and finds more (default cache)",
+    )
 
 
 def _add_one_case(parser: ArgumentParser, out_default: str) -> None:

@@ -50,6 +50,8 @@ def name_for_case(saved: CaseFile, path: Path, given: str | None) -> str:
         return saved.target
     if configured := read_settings(Path.cwd()).target:
         return configured
+    if not saved.target:
+        raise UsageError(f"{path}: the case names no target; give one with --target")
     raise UsageError(
         f"{path}: at target: {saved.target!r} is not a registered target, and a file never"
         " chooses code to run; name the target yourself with --target"

@@ -10,11 +10,12 @@ from kvproof.reference.target import UsageError
 
 
 def run(arguments: Namespace) -> Verdict:
-    """Copy `adapter_template.py` to a file that does not exist yet."""
+    """Copy the contract's template to a file that does not exist yet."""
     path = arguments.file
     if path.suffix != ".py":
         raise UsageError(f"{path}: an adapter's name must end in .py")
-    template = files("kvproof.harness.cli").joinpath("adapter_template.py").read_text("utf-8")
+    templates = files("kvproof.harness.cli.templates")
+    template = templates.joinpath(f"{arguments.contract}.py").read_text("utf-8")
     write_atomically(path, template, overwrite=False)
     target = shell_word(f"{path}:target")
     print(f"wrote {printable(str(path))}; check it with: kvproof check {target}")

@@ -5,6 +5,7 @@ What the target declares is checked first, then its methods, and then the simple
 
 import contextlib
 import inspect
+from collections.abc import Collection
 
 import msgspec
 
@@ -20,12 +21,20 @@ from kvproof.harness.isolation.guard import Guard
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.judge import Judge
-from kvproof.reference.contracts import CAPABILITIES, Cache, Scheduler, Tree
+from kvproof.reference.contracts import (
+    ALL_CAPABILITIES,
+    LOOP_CAPABILITIES,
+    SCHEDULER_CAPABILITIES,
+    Cache,
+    Scheduler,
+    Tree,
+    Turns,
+)
 from kvproof.reference.limits import Limits
 from kvproof.reference.target import Rules, Target, UsageError
 from kvproof.reference.vocabulary import Config, Scope
 
-_PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache, "scheduler": Scheduler}
+_PROTOCOLS: dict[Contract, type] = {"tree": Tree, "cache": Cache}
 _RULES_THAT_ARE_TUPLES = (
     "scope_fields",
     "block_sizes",
@@ -53,10 +62,12 @@ def self_check(executor: Executor) -> Profile:
     capabilities: dict[Contract, frozenset[str]] = {}
     for contract in contracts:
         door = _build(executor, contract, config)
-        capabilities[contract] = door.has
-        if "loop" not in door.has:  # Those with a loop of their own are all built in.
+        if contract == "scheduler":
+            _check_scheduler(door, target.rules)
+        else:
             _check_methods(door, _PROTOCOLS[contract])
-            _check_capabilities(door, contract, target.rules)
+        _check_capabilities(door, contract, target.rules)
+        capabilities[contract] = door.has
         if contract == "cache":
             _check_first_request(executor, config)
         _check_simple_case(executor, contract, config)
@@ -146,8 +157,26 @@ def _build(executor: Executor, contract: Contract, config: Config) -> Door:
         raise _mistake(violation.message, fix, violation.stack) from None
 
 
-def _check_methods(door: Door, protocol: type) -> None:
+def _check_scheduler(door: Door, rules: Rules) -> None:
+    door.find_scheduler_capabilities()
+    has_begun_a_loop = door.defines("use_device") and not door.defines("schedule")
+    if "loop" not in door.has and not has_begun_a_loop:
+        _check_methods(door, Scheduler, but_for=SCHEDULER_CAPABILITIES)
+        return
+    _check_methods(door, Scheduler, but_for=("schedule", "complete", *SCHEDULER_CAPABILITIES))
+    _check_methods(door, Turns)
+    if "loop" not in door.has:
+        raise _mistake("the methods of its loop are not its class's", "Define them with `def`.")
+    for capability in door.has.intersection(LOOP_CAPABILITIES):
+        _check_methods(door, LOOP_CAPABILITIES[capability])
+    if rules.request_flags and "flags" not in door.has:
+        raise _mistake("Rules.request_flags is set, but it takes no flags", "Define `flag`.")
+
+
+def _check_methods(door: Door, protocol: type, but_for: Collection[str] = ()) -> None:
     for name in methods_of(protocol):
+        if name in but_for:
+            continue
         parameters = list(inspect.signature(getattr(protocol, name)).parameters)
         fix = f"Define it as `def {name}({', '.join(parameters)})`."
         if not door.defines(name):
@@ -162,8 +191,9 @@ def _check_capabilities(door: Door, contract: Contract, rules: Rules) -> None:
         name for name in ("speculate", "suspend") if callable(getattr(door.adapter, name, None))
     }
     for capability in CAPABILITIES_USED[contract]:
-        if capability in door.has | begun:
-            _check_methods(door, CAPABILITIES[capability])
+        is_the_loop_s = "loop" in door.has and capability in LOOP_CAPABILITIES
+        if capability in door.has | begun and not is_the_loop_s:
+            _check_methods(door, ALL_CAPABILITIES[capability])
     if contract == "cache" and rules.fault_points and "faults" not in door.has:
         raise _mistake("Rules.fault_points is set, but nothing can fail", "Define `set_failpoint`.")
 

@@ -7,6 +7,7 @@ from numbers import Real
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, get_args
 
+from kvproof.reference.device import Output
 from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Copy, Counters, Plan, Snapshot, Work
 
@@ -133,6 +134,31 @@ def as_plan(plan: Any, groups: int) -> Plan:
     )
 
 
+def as_outputs(outputs: list[Any]) -> list[Output]:
+    """Return what a turn handed to clients, with plain lists of integers."""
+    expected = "a list of kvproof.kit.Output, each with a request's name and a list of tokens"
+    checked = []
+    for output in outputs:
+        if not isinstance(output, Output) or not isinstance(output.request, str):
+            raise wrong_type("turn", expected, output)
+        tokens = as_ints("turn", _as_list(output.tokens, expected, "turn"), expected)
+        checked.append(output._replace(tokens=tokens))
+    return checked
+
+
+def as_step(work: Any, groups: int) -> list[Work]:
+    """Return the work of a step on the device. It is a copy, since the step takes effect late."""
+    if not isinstance(work, Iterable):
+        raise UsageError(f"Device.step was given {work!r:.80}, and needs a list of Work")
+    checked = []
+    for each in work:
+        if not isinstance(each, Work) or each.start is None:
+            raise UsageError(f"Device.step was given {each!r:.80}, and needs a Work with a start")
+        plain = _as_work(each, groups, "turn")
+        checked.append(replace(plain, slots=[list(row) for row in plain.slots]))
+    return checked
+
+
 def _is_number(value: object) -> bool:
     return type(value) is int or isinstance(value, Real) or hasattr(value, "__index__")
 
@@ -148,38 +174,38 @@ def _plan_field(values: Any, field: str, kind: type) -> list[Any]:
     return items
 
 
-def _as_list(values: Any, expected: str) -> list[Any]:
+def _as_list(values: Any, expected: str, call: str = "schedule") -> list[Any]:
     if type(values) is list:
         return values
     if not isinstance(values, Iterable):
-        raise wrong_type("schedule", expected, values)
+        raise wrong_type(call, expected, values)
     items = values.tolist() if hasattr(values, "tolist") else list(values)
     if not isinstance(items, list):
-        raise wrong_type("schedule", expected, values)
+        raise wrong_type(call, expected, values)
     return items
 
 
-def _as_work(work: Work, groups: int) -> Work:
+def _as_work(work: Work, groups: int, call: str = "schedule") -> Work:
     expected = f"a Work whose slots has a list of integers for each group, {groups} here"
-    rows = _as_list(work.slots, expected)
+    rows = _as_list(work.slots, expected, call)
     if len(rows) != groups:
-        raise wrong_type("schedule", expected, work.slots)
-    slots = [as_ints("schedule", _as_list(row, expected), expected) for row in rows]
+        raise wrong_type(call, expected, work.slots)
+    slots = [as_ints(call, _as_list(row, expected, call), expected) for row in rows]
     return replace(
         work,
-        start=None if work.start is None else _as_count(work.start, "start"),
-        count=_as_count(work.count, "count"),
-        drafts=_as_count(work.drafts, "drafts"),
+        start=None if work.start is None else _as_count(work.start, "start", call),
+        count=_as_count(work.count, "count", call),
+        drafts=_as_count(work.drafts, "drafts", call),
         slots=slots,
-        tokens=_as_tokens(work.tokens, "tokens"),
-        inputs=_as_tokens(work.inputs, "inputs"),
+        tokens=_as_tokens(work.tokens, "tokens", call),
+        inputs=_as_tokens(work.inputs, "inputs", call),
     )
 
 
-def _as_count(value: Any, field: str) -> int:
-    return value if type(value) is int else as_int("schedule", value, f"an integer as Work.{field}")
+def _as_count(value: Any, field: str, call: str) -> int:
+    return value if type(value) is int else as_int(call, value, f"an integer as Work.{field}")
 
 
-def _as_tokens(values: Any, field: str) -> list[int] | None:
+def _as_tokens(values: Any, field: str, call: str) -> list[int] | None:
     expected = f"a Work whose {field} is a list of integers, or None"
-    return None if values is None else as_ints("schedule", _as_list(values, expected), expected)
+    return None if values is None else as_ints(call, _as_list(values, expected, call), expected)

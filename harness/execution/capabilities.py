@@ -6,7 +6,13 @@ from functools import lru_cache
 
 from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.execution import answers
-from kvproof.reference.contracts import CAPABILITIES, LOOP_CAPABILITIES, Turns
+from kvproof.reference.contracts import (
+    CAPABILITIES,
+    LOOP_CAPABILITIES,
+    SCHEDULER_CAPABILITIES,
+    Scheduler,
+    Turns,
+)
 from kvproof.reference.target import UsageError
 
 _METHODS_OF = {name: methods_of(protocol) for name, protocol in CAPABILITIES.items()}
@@ -45,6 +51,26 @@ def capabilities_of(instance: object) -> frozenset[str]:
         if all(has_method(instance, method) for method in methods)
         and (name in of_class or _is_meant_for_kvproof(instance, name))
     )
+
+
+def scheduler_capabilities_of(instance: object) -> frozenset[str]:
+    """Return those that only a scheduler may have."""
+    names = {
+        name
+        for name, protocol in SCHEDULER_CAPABILITIES.items()
+        if all(_implements(instance, method) for method in methods_of(protocol))
+    }
+    if has_method(instance, _NAME_OF_NO_METHOD) and not hasattr(type(instance), "submit_samples"):
+        names.discard("samples")  # It answers to every name, and few engines have this one.
+    return frozenset(names)
+
+
+def _implements(instance: object, method: str) -> bool:
+    """A subclass of `Scheduler` inherits an empty `abort` and an empty `clear`."""
+    if not has_method(instance, method):
+        return False
+    function = getattr(getattr(instance, method), "__func__", None)
+    return function is None or function is not vars(Scheduler).get(method)
 
 
 def _is_meant_for_kvproof(instance: object, capability: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from kvproof.harness.execution.answers import as_step
 from kvproof.harness.execution.effects import (
     BlankRead,
     Chore,
@@ -20,6 +21,7 @@ from kvproof.harness.execution.effects import (
 )
 from kvproof.harness.execution.touches import Touches, touches_of
 from kvproof.reference.device import COMPUTE, Draft, Layers, Ticket
+from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import NO_SLOT, Copy, Work
 
 _POLLS_BEFORE_TIME_PASSES = 4
@@ -103,17 +105,21 @@ class SimulatedDevice:
     show, and one that does no harm is no finding.
     """
 
-    def __init__(self, sample: Callable[[Work], list[int]], *, is_one_pool: bool = True) -> None:
+    def __init__(
+        self, sample: Callable[[Work], list[int]], *, groups: int = 1, is_one_pool: bool = True
+    ) -> None:
         self.is_one_pool = is_one_pool
         self.in_flight: dict[Task, None] = {}  # In the order of their launch.
         self.steps = 0
         self._sample = sample
+        self._groups = groups
         self._records: list[Record | Preemption | Discard] = []
         self._last_on: dict[str, Task] = {}
 
     # The engine's side.
 
     def step(self, work: Sequence[Work]) -> Task:
+        work = as_step(work, self._groups)
         self.steps += 1
         task = self._launch(Compute(self.steps, work), COMPUTE)
         task.tokens = {each.request: self._sample(each) for each in work}
@@ -123,7 +129,8 @@ class SimulatedDevice:
         return self._launch(Drafting(group, drafts), COMPUTE)
 
     def fetch(self, step: Ticket) -> Mapping[str, list[int]]:
-        assert isinstance(step, Task)
+        if not isinstance(step, Task) or not isinstance(step.effect, Compute | Fill):
+            raise UsageError(f"Device.fetch was given {step!r:.80}, and needs a step's ticket")
         self.end(step)
         self._records.append(Record("fetched", step))
         return {request: list(tokens) for request, tokens in step.tokens.items()}

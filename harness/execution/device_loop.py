@@ -43,7 +43,9 @@ class DeviceLoop(EngineLoop):
             """The engine keeps the device. `bounded` follows no function, so it stops here."""
             return self.model.tokens_for(work, work.start or 0)
 
-        self._device = SimulatedDevice(sample, is_one_pool=context.rules.shared_pool)
+        self._device = SimulatedDevice(
+            sample, groups=len(context.config.groups), is_one_pool=context.rules.shared_pool
+        )
         self._device_worker = DeviceWorker(context, self._memory, tell)
         self._steps: dict[Task, _Step] = {}  # Until each ends.
         self._results: dict[Task, list[Result]] = {}  # Until each is fetched.
@@ -160,6 +162,7 @@ class DeviceLoop(EngineLoop):
                 self._tell_of_plan((), ())
         self._tell_aborted(aborts)
         for request, tokens, is_last, error in outputs:
+            self.model.job_of(request)
             self._tell(facts.Streamed(request, tokens, is_last and not error))
             if is_last:
                 self._end(request, error)
@@ -202,7 +205,7 @@ class DeviceLoop(EngineLoop):
                     case Record("fetched", task) if isinstance(task.effect, Fill):
                         self._fetched_with_a_load(task.effect.work)
                     case Record("fetched", task):
-                        self._fetched(self._results.pop(task), is_turn=is_turn)
+                        self._fetched(self._results.pop(task, ()), is_turn=is_turn)
                     case Preemption(requests):
                         self._preempted += requests
                         self._preempt(requests)
@@ -237,6 +240,7 @@ class DeviceLoop(EngineLoop):
 
     def _plan(self, task: Task, work: Sequence[Work]) -> None:
         try:
+            self._insist_on_tokens(work)
             batch = self._batch = [self.model.prepare(each) for each in work]
             self._tell_of_plan(work, batch)
         except Violation:

@@ -6,7 +6,12 @@ from typing import Any
 
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution import answers
-from kvproof.harness.execution.capabilities import capabilities_of, has_method, mismatch
+from kvproof.harness.execution.capabilities import (
+    capabilities_of,
+    has_method,
+    mismatch,
+    scheduler_capabilities_of,
+)
 from kvproof.harness.execution.faults import Failpoints
 from kvproof.harness.execution.footprint import Footprint, footprint_of
 from kvproof.harness.isolation.guard import CONSTRUCTOR, CallError, Guard
@@ -58,6 +63,10 @@ class Door:
         self._instance = self.guarded(factory_name, factory, config)
         self.adapter: type = type(self._instance)
         self.has: frozenset[str] = self.guarded(factory_name, capabilities_of, self._instance)
+
+    def find_scheduler_capabilities(self) -> None:
+        """Add to `has` those that only a scheduler may have."""
+        self.has |= self.guarded(CONSTRUCTOR, scheduler_capabilities_of, self._instance)
 
     # Any call.
 
@@ -176,8 +185,8 @@ class Door:
 
     def turn(self, aborts: Sequence[str]) -> list[Output]:
         """Make one pass of an engine's own loop. Signatures name that call `schedule` too."""
-        outputs: list[Output] = self.guarded("schedule", self._instance.turn, aborts)
-        return outputs
+        outputs = answers.as_iterable("turn", self.guarded("schedule", self._instance.turn, aborts))
+        return answers.as_outputs(self.guarded("schedule", list, outputs))
 
     def consents(self, name: str, *args: object) -> bool:
         """Call a scheduler's `submit` or `clear`, and say whether it agreed."""

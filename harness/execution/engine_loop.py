@@ -13,6 +13,7 @@ from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.reached import shown_by_scheduled_hit
 from kvproof.harness.properties.requests import STEPS_TO_LET_GO, Reader, Script
+from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import STOP_TOKEN, Work
 
 IDLE = "idle"
@@ -41,6 +42,7 @@ class EngineLoop(ABC):
         self._memory = PlainMemory(context)
         self.worker = FakeWorker(context, self._memory, tell)
         self._quiet_steps = STEPS_TO_LET_GO
+        self._has_given_tokens = False
 
     @property
     @abstractmethod
@@ -73,39 +75,46 @@ class EngineLoop(ABC):
         return [job.reader for job in self.live.values() if job.reader]
 
     def submit(self, op: ops.Submit) -> Job:
-        """Offer a request. It is live afterwards, unless it was refused."""
+        """Offer a request, and return its first sample. It is live, unless it was refused."""
         self.catch_up()
-        prompt, output, max_tokens = op.prompt, op.output, len(op.output)
+        prompt, names = op.prompt, op.names()
         effects = [self._context.rules.request_flags.get(flag) for flag in op.flags]
-        if op.stops and "ignores stop" not in effects:
-            output += (STOP_TOKEN,)
-            max_tokens = len(output) + _TOKENS_ALLOWED_PAST_THE_STOP
-        script = Script(len(prompt.tokens), prompt.symbols() + output)
-        job = self.submitted[op.request] = Job(prompt, script, max_tokens, self.steps)
+        outputs, max_tokens = _outputs_of(op, ignores_stop="ignores stop" in effects)
+        for name, output in zip(names, outputs, strict=True):
+            script = Script(len(prompt.tokens), prompt.symbols() + output)
+            self.submitted[name] = Job(prompt, script, max_tokens, self.steps, op.request)
+        is_queued = self._offer(op, max_tokens)
+        for name, output in zip(names, outputs, strict=True):
+            job = self.submitted[name]
+            fact = facts.Submitted(
+                name,
+                job.script,
+                is_queued,
+                max_tokens,
+                prefixes=self.model.prefixes_of(job)[: job.script.prompt_length],
+                priority=prompt.priority,
+                is_plain=not prompt.media and not prompt.extra_ids,
+                is_loaded=op.external > 0,
+                forgoes_hit="no hit" in effects,
+                forgoes_output="no output" in effects,
+                samples=len(names),
+            )
+            self._tell(fact)
+            if is_queued:
+                self.live[name] = job
+                self.model.sequences.append([*prompt.tokens, *output])
+                self._quiet_steps = 0
+                self._meter.count_request()
+        return self.submitted[op.request]
+
+    def _offer(self, op: ops.Submit, max_tokens: int) -> bool:
         if op.external:
             self._door.call("offer", op.request, op.external)
         if op.flags:
             self._door.call("flag", op.request, op.flags)
-        is_queued = self._door.consents("submit", op.request, prompt.build(), max_tokens)
-        fact = facts.Submitted(
-            op.request,
-            script,
-            is_queued,
-            max_tokens,
-            prefixes=self.model.prefixes_of(job)[: script.prompt_length],
-            priority=prompt.priority,
-            is_plain=not prompt.media and not prompt.extra_ids,
-            is_loaded=op.external > 0,
-            forgoes_hit="no hit" in effects,
-            forgoes_output="no output" in effects,
-        )
-        self._tell(fact)
-        if is_queued:
-            self.live[op.request] = job
-            self.model.sequences.append([*prompt.tokens, *output])
-            self._quiet_steps = 0
-            self._meter.count_request()
-        return job
+        if op.samples:
+            return self._door.consents("submit_samples", op.names(), op.prompt.build(), max_tokens)
+        return self._door.consents("submit", op.request, op.prompt.build(), max_tokens)
 
     def abort(self, name: str) -> None:
         """End a live request from outside."""
@@ -127,6 +136,15 @@ class EngineLoop(ABC):
             self._tell(facts.DrainStep(is_idle=note == IDLE))
 
     # The parts of a step.
+
+    def _insist_on_tokens(self, work: Sequence[Work]) -> None:
+        if work and not self._has_given_tokens:
+            if all(each.tokens is None for each in work):
+                raise UsageError(
+                    "the adapter's first Work has no tokens. Pass Work(..., tokens=...) with all"
+                    " that a request knows, whenever it starts or starts again."
+                )
+            self._has_given_tokens = True
 
     def _bystanders(self, batch: Sequence[Reader] = ()) -> list[Reader]:
         """Return the running requests if their slots stay put. A plan shows only its batch's."""
@@ -163,7 +181,8 @@ class EngineLoop(ABC):
                 job.hit = reader.start
                 starts.append(facts.Started(reader, self.steps - 1 - job.submitted_at))
                 self._meter.count_tokens(job.script.prompt_length - reader.start)
-                if reader.start:  # A request that goes on from its own KV shows no reuse.
+                # Going on from its own KV, or from another sample's, shows no reuse.
+                if reader.start and reader.name == job.request:
                     self._reached.update(shown_by_scheduled_hit(self._context.config))
         return starts
 
@@ -179,6 +198,16 @@ class EngineLoop(ABC):
         if job:
             self.last_ended = job
             self._reached["finished"] += 1
+
+
+def _outputs_of(op: ops.Submit, *, ignores_stop: bool) -> tuple[list[tuple[int, ...]], int]:
+    """Return all that each sample generates, and the `max_tokens` that they share."""
+    first, max_tokens = op.output, len(op.output)
+    if op.stops and not ignores_stop:
+        first += (STOP_TOKEN,)
+        max_tokens = len(first) + _TOKENS_ALLOWED_PAST_THE_STOP
+    ending = (1,) * max_tokens if ignores_stop else (STOP_TOKEN,)
+    return [first, *((output + ending)[:max_tokens] for output in op.samples)], max_tokens
 
 
 def describe_step(preempted: Sequence[str], batch: Sequence[Reader], loads: Sequence[str]) -> str:

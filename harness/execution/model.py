@@ -16,12 +16,13 @@ from kvproof.reference.vocabulary import NO_SLOT, Work
 
 @dataclass(eq=False)
 class Job:
-    """A request that was submitted."""
+    """A request that was submitted, or one of its samples."""
 
     prompt: PromptData
     script: Script
     max_tokens: int
     submitted_at: int  # In steps.
+    request: str  # The name by which ops know it, which is that of its first sample.
     hit: int | None = None  # Once it has had its first step.
     reader: Reader | None = None  # While it runs.
     preemptions: int = 0

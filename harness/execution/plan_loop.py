@@ -12,7 +12,6 @@ from kvproof.harness.execution.model import Result
 from kvproof.harness.execution.step_log import InFlight, Said, StepLog
 from kvproof.harness.properties.check import CaseContext
 from kvproof.harness.properties.requests import STEPS_TO_LET_GO, Reader
-from kvproof.reference.target import UsageError
 from kvproof.reference.vocabulary import Plan, Work
 
 
@@ -26,7 +25,6 @@ class PlanLoop(EngineLoop):
         self._in_flight: deque[dict[str, Result]] = deque()
         self._work_of_loads: dict[str, Work] = {}
         self._overlaps = False
-        self._has_given_tokens = False
 
     @property
     def has_work_in_flight(self) -> bool:
@@ -99,11 +97,5 @@ class PlanLoop(EngineLoop):
         plan = self._door.schedule()
         for name in (*plan.preempted, *(work.request for work in (*plan.work, *plan.loads))):
             self.model.job_of(name)
-        if plan.work and not self._has_given_tokens:
-            if all(work.tokens is None for work in plan.work):
-                raise UsageError(
-                    "the adapter's first Work has no tokens. Pass Work(..., tokens=...) with all"
-                    " that a request knows, whenever it starts or starts again."
-                )
-            self._has_given_tokens = True
+        self._insist_on_tokens(plan.work)
         return plan

@@ -153,7 +153,10 @@ def _target_in(module: ModuleType, place: str, attribute: str) -> Target:
     if isinstance(found, Target):
         return found
     if isinstance(found, type):  # A bare class is a target with the default rules.
-        return Target(tree=found) if hasattr(found, "add_or_get_existing") else Target(cache=found)
+        if hasattr(found, "add_or_get_existing"):
+            return Target(tree=found)
+        is_scheduler = hasattr(found, "submit") and not hasattr(found, "admit")
+        return Target(scheduler=found) if is_scheduler else Target(cache=found)
     if found is None:
         problem = f"has no {attribute!r}"
     else:

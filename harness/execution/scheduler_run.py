@@ -41,6 +41,7 @@ class SchedulerRun(Run):
         self, factory: Callable[[Config], object], rules: Rules, config: Config, guard: Guard
     ) -> None:
         super().__init__(factory, rules, config, guard)
+        self.door.find_scheduler_capabilities()
         self.door.connect_failpoints()
         self._meter = GrowthMeter(config, self.door)
         loop = DeviceLoop if "loop" in self.door.has else PlanLoop
@@ -77,10 +78,11 @@ class SchedulerRun(Run):
             self._probe(doing)
         if self._doubtful_refusal and self._fits_a_larger_pool(self._doubtful_refusal):
             reached_by_ops["doubtful_refusals"] += 1
-        doing(ops.Clear())
-        preempt = False
-        if not self.door.consents("clear", preempt):
-            self._tell(facts.LastClearRefused())
+        if self._can_clear():
+            doing(ops.Clear())
+            preempt = False
+            if not self.door.consents("clear", preempt):
+                self._tell(facts.LastClearRefused())
         self._keep_counts(reached_by_ops)
 
     def readers(self) -> list[Reader]:
@@ -93,7 +95,13 @@ class SchedulerRun(Run):
     # When each op may run.
 
     def _live_requests(self) -> Collection[str]:
-        return self.live
+        return dict.fromkeys(job.request for job in self.live.values())
+
+    def _can_abort(self) -> bool:
+        return "abort" in self.door.has
+
+    def _can_clear(self) -> bool:
+        return "clear" in self.door.has
 
     def _loading_requests(self) -> Collection[str]:
         return self._loop.loads
@@ -122,25 +130,30 @@ class SchedulerRun(Run):
     # What each op does.
 
     def _submit(self, op: ops.Submit) -> str:
-        if op.request in self.submitted:
+        is_taken = any(name in self.submitted for name in op.names())
+        if is_taken or (op.samples and "samples" not in self.door.has):
             return SKIPPED
         job = self._loop.submit(op)
-        self.history += [op.prompt, job.with_its_answer()]
+        self.history += [op.prompt, *(self.submitted[n].with_its_answer() for n in op.names())]
+        if self.context.room.cannot_hold(len(op.prompt.tokens) + job.max_tokens):
+            self.reached["oversize_requests"] += 1
         if op.request not in self.live:
             self.reached["refusals"] += 1
-            if not self.live and self._fits_with_ease(job):
+            if not self.live and not op.samples and self._fits_with_ease(job):
                 self._doubtful_refusal = job
             return "too long"
         self.reached.update(f"flag:{flag}" for flag in op.flags)
         if op.prompt.priority:
             self.reached["priorities"] += 1
+        self.reached["samples"] += len(op.samples)
         return ""
 
     def _schedule(self, op: ops.Schedule) -> str:
         return "; ".join(self._loop.run_steps(op)[:_STEPS_IN_A_NOTE_MAX])
 
     def _abort(self, op: ops.Abort) -> str:
-        self._loop.abort(op.request)
+        for name in [name for name, job in self.live.items() if job.request == op.request]:
+            self._loop.abort(name)
         self.reached["aborts"] += 1
         return ""
 
@@ -217,9 +230,9 @@ class SchedulerRun(Run):
     actions: ClassVar[Mapping[Kind, Action["SchedulerRun"]]] = {
         ops.Submit: Action(_submit),
         ops.Schedule: Action(_schedule),
-        ops.Abort: Action(_abort, requests=_live_requests),
+        ops.Abort: Action(_abort, enabled=_can_abort, requests=_live_requests),
         ops.Load: Action(_load, requests=_loading_requests),
-        ops.Clear: Action(_clear),
+        ops.Clear: Action(_clear, enabled=_can_clear),
         ops.Deliver: Action(_deliver, enabled=_has_copies_in_flight),
         ops.Pause: Action(_pause, enabled=_is_not_paused),
         ops.Unpause: Action(_unpause, enabled=_is_paused),

@@ -29,7 +29,7 @@ class CaseFile(Struct, frozen=True, kw_only=True):
     """A case as it is saved, with where it came from and what it showed."""
 
     format: int = 1
-    target: str
+    target: str = ""
     seed: int | None = None
     versions: dict[str, str] = {}
     contract: Contract
@@ -112,7 +112,10 @@ def case_file_of(
 def _needs_format_2(case: Case) -> bool:
     """A reader of format 1 would ignore a new field, and so run another case."""
     needs = [op.needs() for op in case.ops]
-    is_new = any(each.flags or each.capability not in (None, "loads") for each in needs)
+    is_new = any(
+        each.flags or each.capability not in (None, "loads") or each.scheduler_method == "samples"
+        for each in needs
+    )
     return case.contract == "scheduler" and is_new
 
 

@@ -131,8 +131,8 @@ class SchedulerAdmits(Check):
                 self._most_live_when_queued[lengths] = max(most_live, live)
             self._live.add(fact.request)
             return
-        # Media have a budget of their own, and a queue may have a length.
-        if not fact.is_plain or not _has_a_place(self.context, live):
+        # Media have a budget of their own, samples may have a limit, and a queue may have a length.
+        if not fact.is_plain or fact.samples > 1 or not _has_a_place(self.context, live):
             return
         prompt = counted(lengths[0], "token")
         what = f"submit refuses {fact.request}, of {prompt} and {lengths[1]} to generate"
@@ -172,7 +172,8 @@ class StartsWhatFits(Check):
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
             self._spans[fact.request] = Span(0, fact.length_asked)
-        if fact.is_queued and fact.is_plain:  # Media may wait for a budget of their own.
+        # Media may wait for a budget of their own, and a sample for the one that has its prompt.
+        if fact.is_queued and fact.is_plain and fact.samples == 1:
             self._waiting[fact.request] = fact.script.prompt_length
 
     @hears(facts.ReportedEnded, facts.Aborted)

@@ -244,6 +244,7 @@ class Submitted(Struct, frozen=True):
     is_loaded: bool = False  # An outside store holds some of it.
     forgoes_hit: bool = False  # A flag says so.
     forgoes_output: bool = False  # Likewise.
+    samples: int = 1  # How many answers its prompt gets, this one included.
 
     @property
     def length_asked(self) -> int:

@@ -7,6 +7,7 @@ from kvproof.harness.cases.wording import counted
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Script
+from kvproof.harness.properties.scheduling import is_too_large
 
 _SLACK_TURNS = 20
 _TURNS_PER_BLOCK = 6
@@ -37,8 +38,8 @@ class DeliversItsTokens(Check):
         if fact.forgoes_output:
             script = Script(script.prompt_length, script.symbols[: script.prompt_length])
         if fact.is_queued:
-            is_too_long = not self.context.room.is_within_context(len(script.symbols))
-            self._clients[fact.request] = _Client(script, may_end_early=is_too_long)
+            may_end_early = is_too_large(self.context.room, fact)
+            self._clients[fact.request] = _Client(script, may_end_early=may_end_early)
 
     @hears(facts.Aborted)
     def _aborted(self, fact: facts.Aborted) -> None:

@@ -35,6 +35,7 @@ def judge_hit(context: CaseContext, name: str, hit: int, owed: int, *, is_full: 
     else:
         why = "they are still in use, or no block has been taken since they were"
     message = f"{name} reuses {hit} of its tokens, but its first {owed} were committed, and {why}"
+    message += "; if it evicts sooner by design, declare Rules(evicts_early=True)"
     raise Violation(_PROPERTY, f"{signature} in a full pool" if is_full else signature, message)
 
 

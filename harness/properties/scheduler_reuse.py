@@ -17,7 +17,7 @@ class _Job:
     length_max: int
     owed: int  # When it was submitted, which is when some schedulers look it up.
     is_alone: bool  # Nothing else can have taken a block since then.
-    is_offered: bool  # It may load some of its KV from outside.
+    is_offered: bool  # It may get some of its KV from outside, or from another sample.
     computed: tuple[list[int], int] = ([], 0)  # Fingerprints, and how many are committed.
 
 
@@ -47,12 +47,11 @@ class SchedulerReuses(Check):
             return
         prompt, length_max = fact.prefixes, fact.length_asked
         is_alone = not self._jobs and self._idle_steps >= STEPS_TO_LET_GO
-        owed = 0 if fact.is_loaded or fact.forgoes_hit else self._owed(prompt, is_alone=is_alone)
+        is_offered = fact.is_loaded or fact.samples > 1
+        owed = 0 if is_offered or fact.forgoes_hit else self._owed(prompt, is_alone=is_alone)
         for other in self._jobs.values():
             other.is_alone = False
-        self._jobs[fact.request] = _Job(
-            fact.script, prompt, length_max, owed, is_alone, is_offered=fact.is_loaded
-        )
+        self._jobs[fact.request] = _Job(fact.script, prompt, length_max, owed, is_alone, is_offered)
         self._idle_steps = 0
         self._spec.submit(fact.request, prompt, length_max)
         if fact.priority:

@@ -7,10 +7,17 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import Script
+from kvproof.reference.room import Room
 
 _NAME_OR_NUMBER = re.compile(r"[\d=']")
 _SLACK_STEPS = 20
 _IDLE_STEPS_OF_A_STANDSTILL = 10
+
+
+def is_too_large(room: Room, fact: facts.Submitted) -> bool:
+    """Say whether an engine may give up a request that it has queued."""
+    is_too_long = not room.is_within_context(len(fact.script.symbols))
+    return is_too_long or room.cannot_hold(fact.length_asked, fact.samples)
 
 
 @dataclass(slots=True)
@@ -21,6 +28,7 @@ class _Job:
     last_delivered: int = 0
     has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
     may_end_early: bool = False  # Its load failed, it is too long, or it wants no output.
+    has_had_company: bool = False  # Another request may have held blocks, or waited for its own.
 
 
 @dataclass(slots=True)
@@ -45,13 +53,16 @@ class Progress(Check):
         self._idle_steps = 0
         self._steps_since_a_copy = _IDLE_STEPS_OF_A_STANDSTILL
         self._has_progressed = False
+        self._has_aborted = False  # There is no telling how long such a request lingers.
 
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
-            is_too_long = not self.context.room.is_within_context(len(fact.script.symbols))
-            may_end_early = is_too_long or fact.forgoes_output
+            may_end_early = is_too_large(self.context.room, fact) or fact.forgoes_output
             job = _Job(fact.script, fact.length_asked, may_end_early=may_end_early)
+            job.has_had_company = bool(self._live) or self._has_aborted
+            if len(self._live) == 1:
+                next(iter(self._live.values())).has_had_company = True
             self._live[fact.request] = job
 
     @hears(facts.Sampled)
@@ -90,19 +101,23 @@ class Progress(Check):
     @hears(facts.Aborted)
     def _aborted(self, fact: facts.Aborted) -> None:
         del self._live[fact.request]
+        self._has_aborted = True
 
     @hears(facts.ReportedEnded)
     def _ended(self, fact: facts.ReportedEnded) -> None:
         job = self._live.pop(fact.request, None)
-        if job:
-            self._has_progressed = True
-        if job and not job.may_end_early and fact.error:
+        if job is None:
+            return
+        self._has_progressed = True
+        if job.may_end_early or (job.has_had_company and self.context.rules.sheds_requests):
+            return
+        if fact.error:
             message = f"the engine gives up {fact.request}, which fits, and says: {fact.error}"
             cause = " ".join(
                 word for word in fact.error.split() if not _NAME_OR_NUMBER.search(word)
             )
             raise Violation(self.name, "a request is dropped", message, cause=cause)
-        if job and not job.may_end_early and not job.script.is_done(job.last_delivered):
+        if not job.script.is_done(job.last_delivered):
             message = f"{fact.request} is reported as ended before it has generated its output"
             if self.context.limits.context_length is None:
                 message += "; if the context length ended it, declare Rules(context_length=...)"
@@ -165,7 +180,8 @@ class Fairness(Check):
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         self._arrivals += 1
-        if fact.is_queued and not fact.is_loaded:  # Others may pass while it waits for a load.
+        # Others may pass while it waits for a load, or for another sample to compute its prompt.
+        if fact.is_queued and not fact.is_loaded and fact.samples == 1:
             place = _Place(self._arrivals, fact.priority)
             self._places[fact.request] = self._waiting[fact.request] = place
 
@@ -234,16 +250,21 @@ class FeedsItsTokens(Check):
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
         self._scripts: dict[str, Script] = {}
+        self._one_of_several: set[str] = set()
 
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         self._scripts[fact.request] = fact.script
+        if fact.samples > 1:
+            self._one_of_several.add(fact.request)
 
     @hears(facts.Fed)
     def _fed(self, fact: facts.Fed) -> None:
         reader, script = fact.reader, self._scripts[fact.reader.name]
         certain = range(reader.start, reader.end - reader.drafts)  # The harness picks the drafts.
-        if fact.samples and not certain:
+        # The first tokens of all a prompt's samples may come from one computed position.
+        shares_logits = reader.name in self._one_of_several and reader.start == script.prompt_length
+        if fact.samples and not certain and not shares_logits:
             message = f"{reader.name} samples a token at {reader.start}, but computes none for it"
             raise Violation(self.name, "samples with nothing computed", message)
         for position, token in zip(certain, fact.inputs or (), strict=False):

@@ -8,7 +8,7 @@ from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.properties.check import is_declared
 from kvproof.harness.properties.facts import CAPABILITY_OF
 from kvproof.harness.properties.judge import checks_for
-from kvproof.reference.contracts import CAPABILITIES, LOOP_CAPABILITIES
+from kvproof.reference.contracts import ALL_CAPABILITIES, LOOP_CAPABILITIES
 from kvproof.reference.target import Rules
 
 _CONTRACTS: tuple[Contract, ...] = ("tree", "cache", "scheduler")
@@ -52,7 +52,7 @@ def _checks(profile: Profile, contract: Contract) -> Iterator[str]:
         for kind in check.needs:
             capability = CAPABILITY_OF.get(kind)
             if capability and capability not in profile.capabilities[contract]:
-                lacking += methods_of(CAPABILITIES[capability])
+                lacking += methods_of(ALL_CAPABILITIES[capability])
         if lacking:
             yield f"{_whose(profile, contract)}{check.title} (needs {' and '.join(lacking)})"
 
@@ -65,11 +65,11 @@ def _capabilities(profile: Profile, contract: Contract) -> Iterator[str]:
     )
     for name in used:
         if name not in has:
-            yield f"{whose}{methods_of(CAPABILITIES[name])[0]} (the adapter does not offer it)"
+            yield f"{whose}{methods_of(ALL_CAPABILITIES[name])[0]} (the adapter does not offer it)"
     if "loop" in has:
         used += tuple(LOOP_CAPABILITIES)
     for name in sorted(has - set(used)):
-        method = methods_of(CAPABILITIES[name])[0]
+        method = methods_of(ALL_CAPABILITIES[name])[0]
         yield f"{whose}{method} (the {contract.title()} contract does not call it)"
 
 

@@ -55,7 +55,7 @@ class Meter:
             length = op.size() + len(op.output)
             steps = len(op.output) + op.size() / _TOKENS_IN_A_SCHEDULERS_CHUNK / 2
             share_of_a_step = self._step(1, 3 * length) / _USUAL_BATCH
-            self.spent += self._computing(length) + steps * share_of_a_step
+            self.spent += len(op.names()) * (self._computing(length) + steps * share_of_a_step)
 
     def _add_to_tree(self, op: Op) -> None:
         if isinstance(op, ops.Clear):

@@ -38,6 +38,7 @@ class Move:
     suits_case: Callable[[Config, Rules], bool] | None = None
     is_wanted: Callable[[Any], bool] | None = None  # The search's own limits, asked each time.
     is_needed: Callable[[Shape], object] | None = None  # For what the shape makes large.
+    capability: str | None = None  # One that the op needs under this contract only.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Menu:
     reuses_names: bool
     live_max: int  # Admits stop here. A fork or a submit may add one more.
     flags: tuple[str, ...] = ()  # Those that its requests may have.
+    uses_samples: bool = False
 
 
 class Moves(ABC, Generic[R]):
@@ -78,11 +80,12 @@ class Moves(ABC, Generic[R]):
         shape: Shape = SMALL,
     ) -> Menu:
         """Return some of the ops and features that suit the target and the config."""
-        rules = profile.rules
+        rules, has = profile.rules, profile.capabilities[contract]
         kinds: list[Kind] = []
         is_skewed = sometimes(choose)
         for kind, move in cls.table.items():
-            is_offered = not kind.capability or kind.capability in profile.capabilities[contract]
+            capability = kind.capability or move.capability
+            is_offered = not capability or capability in has
             suits_case = move.suits_case is None or move.suits_case(config, rules)
             if is_offered and suits_case and _is_included(choose, move, shape):
                 kinds += [kind] * (_skewed(choose, move.weight) if is_skewed else move.weight)
@@ -93,6 +96,7 @@ class Moves(ABC, Generic[R]):
             reuses_names=sometimes(choose, 4),
             live_max=_USUAL_LIVE + tailed(choose, 1),
             flags=tuple(flag for flag in rules.request_flags if sometimes(choose, 4)),
+            uses_samples="samples" in has and sometimes(choose, 3),
         )
 
     # Single ops, by the table.

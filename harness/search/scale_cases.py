@@ -37,7 +37,9 @@ _SCHEDULED_TOKENS_MAX = 16 * _DEPTH  # A scheduler cuts its own chunks.
 def scale_cases(profile: Profile) -> list[Case]:
     """Return those that the target can run, cheapest first."""
     rules = profile.rules
-    every_case = (*_tree_cases(rules), *_cache_cases(rules), *_scheduler_cases(rules))
+    can_abort = "abort" in profile.capabilities.get("scheduler", ())
+    scheduler_cases = _scheduler_cases(rules, can_abort=can_abort)
+    every_case = (*_tree_cases(rules), *_cache_cases(rules), *scheduler_cases)
     cases = [
         case
         for case in every_case
@@ -91,7 +93,7 @@ def _cache_cases(rules: Rules) -> Iterator[Case]:
     yield _case("cache", rules, large, _LENGTH // large + _SPARE_BLOCKS, long_prompt)
 
 
-def _scheduler_cases(rules: Rules) -> Iterator[Case]:
+def _scheduler_cases(rules: Rules, *, can_abort: bool) -> Iterator[Case]:
     small = min(first_sizes(rules))
     yield from _cases_for_any_pool("scheduler", rules)
 
@@ -104,15 +106,15 @@ def _scheduler_cases(rules: Rules) -> Iterator[Case]:
     yield _case("scheduler", rules, small, _TINY_POOL, *_requests_cut_short(small))
 
     size = max((size for size in first_sizes(rules) if size <= _ROOMY_BLOCK_MAX), default=small)
-    yield _case("scheduler", rules, size, _ROOMY_POOL, *_easy_fits(size))
+    yield _case("scheduler", rules, size, _ROOMY_POOL, *_easy_fits(size, can_abort=can_abort))
 
 
-def _easy_fits(block_size: int) -> Iterator[Op]:
+def _easy_fits(block_size: int, *, can_abort: bool) -> Iterator[Op]:
     """Only a long request in a pool of twice its size can show that too much is refused."""
     for number, blocks in enumerate(_BLOCKS_OF_EASY_FITS):
         name = request_name(number)
         yield ops.Submit(name, PromptData((1,) * blocks * block_size))
-        yield ops.Abort(name)
+        yield ops.Abort(name) if can_abort else ops.Schedule(steps=blocks)
 
 
 def _requests_cut_short(block_size: int) -> Iterator[Op]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from kvproof.harness.cases import ops
 from kvproof.harness.cases.ops import Kind, Op
-from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.cases.prompts import PromptData, Tokens
 from kvproof.harness.execution.scheduler_run import SchedulerRun
 from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed, usually
 from kvproof.harness.search.moves import Move, Moves
@@ -40,7 +40,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
         surplus = self.population() - staying
         if surplus > 1 and ops.Abort in self.kinds:
             for _ in range(choose(surplus)):
-                yield self._abort(choose)
+                if self.population() > staying:  # An abort ends all of a request's samples.
+                    yield self._abort(choose)
         if self.is_possible(ops.Unpause):
             yield ops.Unpause()
         before, steps = self.population(), 1
@@ -74,11 +75,12 @@ class SchedulerMoves(Moves[SchedulerRun]):
         yield ops.Schedule(amount(choose, 4))
 
     def compete(self, choose: Choose, prompts: Sequence[PromptData]) -> Iterator[Op]:
-        """Run these beside the live ones until any is preempted, and then abort them.
+        """Run these beside the live ones until any is preempted, and then abort them if it can.
 
         The loser then finds all that it left, which the winners would soon have evicted.
         """
         earlier, preemptions = set(self.run.live), self.run.reached["preemptions"]
+        earlier_names = set(self.run.candidates(ops.Abort))
         for prompt in prompts:
             output = self.palette.tokens(choose, 1 + choose(_USUAL_OUTPUT_MAX))
             yield ops.Submit(self.new_name(self.run.submitted), prompt, output)
@@ -86,7 +88,9 @@ class SchedulerMoves(Moves[SchedulerRun]):
             if self.run.reached["preemptions"] > preemptions or earlier.isdisjoint(self.run.live):
                 break
             yield ops.Schedule(accepted=choose(3))
-        yield from [ops.Abort(name) for name in self.run.live if name not in earlier]
+        if self.run.is_enabled(ops.Abort):
+            rivals = [name for name in self.run.candidates(ops.Abort) if name not in earlier_names]
+            yield from map(ops.Abort, rivals)
 
     def _submit(self, choose: Choose) -> Op:
         palette = self.palette
@@ -108,7 +112,15 @@ class SchedulerMoves(Moves[SchedulerRun]):
             external = min(choose(len(prompt.tokens) * 3 // 2 + 1), len(prompt.tokens))
         name = self.new_name(self.run.submitted)
         flags = tuple(flag for flag in self.menu.flags if sometimes(choose))
-        return ops.Submit(name, prompt, output, sometimes(choose), external, flags)
+        stops, samples = sometimes(choose), self._samples(choose, output)
+        return ops.Submit(name, prompt, output, stops, external, flags, samples)
+
+    def _samples(self, choose: Choose, first: Tokens) -> tuple[Tokens, ...]:
+        """Further answers may be the same as the first, or another that is no longer."""
+        if not self.menu.uses_samples or sometimes(choose):
+            return ()
+        others = [self.palette.tokens(choose, 1 + choose(len(first))) for _ in range(2)]
+        return tuple(pick(choose, (first, *others)) for _ in range(1 + tailed(choose, 2, most=8)))
 
     def plain_submit(self, choose: Choose, prompt: PromptData) -> ops.Submit:
         """Return the op that queues this prompt for one token, with no feature."""
@@ -177,8 +189,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
     table: ClassVar[Mapping[Kind, Move]] = {
         ops.Submit: Move(_submit, weight=8, is_wanted=_has_room_to_submit),
         ops.Schedule: Move(_schedule, weight=10, is_wanted=_has_work),
-        ops.Abort: Move(_abort, weight=2, chance_in_four=2),
-        ops.Clear: Move(_clear, weight=1, chance_in_four=2),
+        ops.Abort: Move(_abort, weight=2, chance_in_four=2, capability="abort"),
+        ops.Clear: Move(_clear, weight=1, chance_in_four=2, capability="clear"),
         ops.Load: Move(_load, weight=6, chance_in_four=3),
         ops.Deliver: Move(_deliver, weight=3, chance_in_four=3),
         ops.Pause: Move(_pause, weight=1, chance_in_four=1),

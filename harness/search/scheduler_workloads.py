@@ -16,6 +16,8 @@ _FILLED_BLOCKS_MAX = 48
 _REQUESTS_AT_THE_BRIM = 5
 _MARGIN_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
 _OUTPUTS_AT_THE_BRIM = (1, 4, 16)
+_GATECRASHERS = 2
+_OUTPUTS_OF_GATECRASHERS = (0, 0, 8, 32)
 _VISITS = (6, 10, 16)
 _OUTPUT_OF_A_VISIT_MAX = 5
 _STEPS_BETWEEN_VISITS_MAX = 3
@@ -56,6 +58,21 @@ def brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         prompt = palette.fresh_prompt(choose, length - output_length)
         yield moves.submit_of(choose, prompt, output_length)
         yield from by_weight(choose, moves, choose(3))
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+
+
+def gatecrashers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """Among plain requests comes one whose prompt, or whose output, no pool could hold."""
+    config, palette = moves.run.config, moves.palette
+    too_long = (min(sum(config.capacities), _FILLED_BLOCKS_MAX) + 1) * config.block_size
+    for _ in range(_GATECRASHERS):
+        yield from by_weight(choose, moves, 1 + choose(4))
+        prompt_length = too_long - pick(choose, _OUTPUTS_OF_GATECRASHERS)
+        prompt = palette.fresh_prompt(choose, max(prompt_length, 1))
+        yield moves.submit_of(choose, prompt, 1 + too_long - len(prompt.tokens))
+        yield from by_weight(choose, moves, 1 + choose(4))
         yield from moves.leave(choose, staying=0)
         if moves.is_stuck:
             return

@@ -7,6 +7,7 @@ from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.scheduler_workloads import (
     brim,
     conversations,
+    gatecrashers,
     latecomers,
     regulars,
     rivals,
@@ -30,6 +31,7 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
         *6 * [mixed],
         *2 * [siblings, latecomers, conversations, brim],
         waves,
+        gatecrashers,
         regulars,
         rivals,
     ),

@@ -27,6 +27,7 @@ def traits_of(config: Config, menu: Menu) -> Traits:
         "several groups": len(config.groups) > 1,
         "chunks": menu.uses_chunks,
         "reused names": menu.reuses_names,
+        "samples": menu.uses_samples,
         "extra ids": palette.extra_ids,
         "media": palette.media,
         "priorities": palette.priorities,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from kvproof.reference.target import UsageError
+from kvproof.kit import UsageError
 
 
 class Option(NamedTuple):
@@ -31,3 +31,22 @@ def refuse_small_numbers(options: Mapping[str, Any], least_of: Mapping[str, int]
     for name, value in options.items():
         if isinstance(value, int) and value < (least := least_of.get(name, 0)):
             raise UsageError(f"the option {name} is {value}, and must be at least {least}")
+
+
+def values_of(table: Mapping[str, Option]) -> dict[str, tuple[bool | int | str, ...]]:
+    """Return the table as `Rules.options` takes it."""
+    return {name: option.values for name, option in table.items()}
+
+
+def meanings_of(table: Mapping[str, Option]) -> dict[str, str]:
+    """Return the table as `kvproof targets` shows it."""
+    return {name: option.meaning for name, option in table.items()}
+
+
+def checked_options(
+    given: Mapping[str, Any], table: Mapping[str, Option], least_of: Mapping[str, int]
+) -> dict[str, Any]:
+    """Return a value for each option of the table, or raise `UsageError` for a wrong one."""
+    refuse_wrong_text(given, table)
+    refuse_small_numbers(given, least_of)
+    return {name: given.get(name, option.values[0]) for name, option in table.items()}

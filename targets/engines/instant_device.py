@@ -1,9 +1,13 @@
 """A device for trying an engine out while it loads, before there is a search to supply one."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from kvproof.reference.vocabulary import Work
-from kvproof.targets.engines.inert import Inert
+from kvproof import Prompt, Work
+from kvproof.kit import Inert
+
+_TRIAL_PROMPT_LENGTH = 9
+_TRIAL_TURNS = 6
 
 
 class InstantDevice(Inert):
@@ -34,3 +38,13 @@ class InstantDevice(Inert):
         return self
 
     copy = send = chore = record = _launch
+
+
+def try_a_loop(scheduler: Any) -> None:
+    """Serve two requests, so that an untested release's moved interface shows at once."""
+    scheduler.use_device(InstantDevice())
+    for request in ("A", "B"):  # The second hits what the first left.
+        scheduler.submit(request, Prompt([1] * _TRIAL_PROMPT_LENGTH), 2)
+        for _ in range(_TRIAL_TURNS):
+            scheduler.turn([])
+    scheduler.counters()

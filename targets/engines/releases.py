@@ -16,9 +16,8 @@ from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
-from kvproof.reference.contracts import Cache
-from kvproof.reference.target import UsageError
-from kvproof.reference.vocabulary import Config, GroupKind, Prompt
+from kvproof import Cache, Config, Prompt
+from kvproof.kit import GroupKind, UsageError
 from kvproof.targets.engines.moved import what_moved
 from kvproof.targets.engines.origin import UNKNOWN_VERSION, Origin, origin_of
 
@@ -33,8 +32,10 @@ TRIAL_CONFIG = Config(block_size=2, num_blocks=8)
 class Recipe:
     """What a release imports on a CPU, as pip requirements separated by spaces."""
 
-    with_dependencies: str
+    with_dependencies: str = ""
     bare: str = ""  # Installed without their dependencies, as the engine itself is.
+    is_light: bool = False  # The engine's own dependencies bring no CUDA, so it goes in with them.
+    needs_torch: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,25 +79,31 @@ class Installed:
 
 @dataclass(frozen=True)
 class Engine:
-    """An engine that pip can install. `module` is also the name of its distribution."""
+    """An engine that pip can install. Its distribution is named as its `module`."""
 
     title: str
     module: str
     releases: tuple[Release, ...]  # Newest first.
 
+    @property
+    def distribution(self) -> str:
+        """The name that pip knows it by."""
+        return self.module.replace("_", "-")
+
     def requirement(self, release: Release) -> str:
         """Return the name that pip and the install command know a release by."""
-        return f"{self.module}=={release.version}"
+        return f"{self.distribution}=={release.version}"
 
     def advice(self) -> str:
         """Name the tested versions, and the command that installs the newest."""
         *newer, oldest = (release.version for release in self.releases)
         versions = f"{', '.join(newer)} and {oldest}" if newer else oldest
+        newest = self.releases[0]
         return (
             f"kvproof is tested with {self.title} {versions}."
             " To install one with no CUDA, run"
-            f" `python -m kvproof.targets.install {self.requirement(self.releases[0])}` after"
-            " installing torch"
+            f" `python -m kvproof.targets.install {self.requirement(newest)}`"
+            + (" after installing torch" if newest.recipe.needs_torch else "")
         )
 
     def missing(self) -> str | None:

@@ -58,6 +58,10 @@ class PlainScheduler:
         self.queue(Job(request, prompt, list(prompt.tokens), limit))
         return True
 
+    def submit_samples(self, requests: Sequence[str], prompt: Prompt, max_tokens: int) -> bool:
+        # Each is a job of its own, and the cache finds what they share. All fit, or none does.
+        return all(self.submit(request, prompt, max_tokens) for request in requests)
+
     def schedule(self) -> Plan:
         work: list[Work] = []
         for job in list(self.running):

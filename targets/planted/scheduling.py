@@ -34,6 +34,30 @@ class NewestFirst(PlainScheduler):
         self.waiting.appendleft(job)
 
 
+@breaks("progress")
+class OversizeBlocksQueue(PlainScheduler):
+    """A prompt that can never fit is queued, and all wait behind it."""
+
+    def submit(self, request: str, prompt: Prompt, max_tokens: int) -> bool:
+        if self.fits(len(prompt.tokens)):
+            return super().submit(request, prompt, max_tokens)
+        self.queue(Job(request, prompt, list(prompt.tokens), len(prompt.tokens) + max_tokens))
+        return True
+
+
+@breaks("matches-spec")
+class SamplesShareTokens(PlainScheduler):
+    """The samples of a prompt append to one list of tokens."""
+
+    def submit_samples(self, requests: Sequence[str], prompt: Prompt, max_tokens: int) -> bool:
+        is_queued = super().submit_samples(requests, prompt, max_tokens)
+        tokens = list(prompt.tokens)
+        for job in self.waiting:
+            if job.name in requests:
+                job.tokens = tokens
+        return is_queued
+
+
 @breaks("admits")
 class RefusesWhatFits(PlainScheduler):
     """A request's tokens are compared with the pool's blocks."""

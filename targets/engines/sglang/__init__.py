@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from kvproof.reference.target import Rules, Target
+from kvproof import Rules, Target
 from kvproof.targets.engines.releases import TRIAL_CONFIG, try_every_call
 from kvproof.targets.engines.sglang.imports import prepare_imports
 from kvproof.targets.engines.sglang.tested import ENGINE

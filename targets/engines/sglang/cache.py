@@ -17,8 +17,8 @@ from sglang.srt.mem_cache.common import checkpoint_kv_cache, release_kv_cache
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.sampling.sampling_params import SamplingParams
 
-from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Counters, Prompt
+from kvproof import NO_SLOT, Config, Copy, Counters, Prompt
+from kvproof.targets.engines.blocks import blocks_needed
 from kvproof.targets.engines.sglang.pools import blocks_by_kind, build_pools, request_rows
 
 _DECODER_ONLY = SimpleNamespace(is_encoder_decoder=False)

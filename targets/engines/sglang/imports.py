@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-from kvproof.targets.engines.stand_ins import stand_in_for, stand_in_module
+from kvproof.kit import stand_in_for, stand_in_module
 
 # SGLang reads these as it is imported, so its targets must agree on them.
 _ENVIRONMENT = {

@@ -18,8 +18,8 @@ from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
 from sglang.srt.mem_cache.unified_cache.tree_core_registry import select_tree_core_backend
 from sglang.srt.runtime_context import get_context, get_server_args
 
-from kvproof.reference.target import UsageError
-from kvproof.reference.vocabulary import Config, GroupKind
+from kvproof import Config
+from kvproof.kit import GroupKind, UsageError
 
 _ROWS_MIN = 64
 _CELLS_MAX = 2**23  # Of the request pool's table, which every case fills with zeros.

@@ -1,9 +1,9 @@
 """SGLang's own Scheduler, with its worker, HiCache and storage, on a simulated device."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from kvproof.reference.target import Target, UsageError
+from kvproof import Target
+from kvproof.kit import UsageError
 from kvproof.targets.engines.origin import origin_of
 from kvproof.targets.engines.releases import is_older
 from kvproof.targets.engines.sglang.imports import prepare_imports
@@ -40,10 +40,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         from kvproof.targets.engines.sglang.server.trial import try_deployments
 
         try_deployments(thoroughly=not installed.is_tested)
-    # It is no `Scheduler` to a type checker, since it turns a loop of its own.
-    factory: Any = SglangScheduler
     return Target(
-        scheduler=factory,
+        scheduler=SglangScheduler,
         rules=declared_rules(installed.release),
         versions={"SGLang": installed.version},
         notices=installed.notices,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from kvproof.reference.target import Rules, Target
+from kvproof import Rules, Target
 from kvproof.targets.engines.trtllm.loader import NOT_INSTALLED, installed_folder, load_modules
 from kvproof.targets.engines.trtllm.tree import TrtllmTree
 

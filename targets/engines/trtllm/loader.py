@@ -10,8 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kvproof.reference.target import UsageError
-from kvproof.targets.engines.stand_ins import stand_in_for
+from kvproof.kit import UsageError, stand_in_for
 from kvproof.targets.engines.trtllm import rawref
 
 _PARTS = ("tensorrt_llm", "runtime", "kv_cache_manager_v2")

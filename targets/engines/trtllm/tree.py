@@ -3,8 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from kvproof.reference.tree import blocks_of
-from kvproof.reference.vocabulary import Config, Prompt, Scope, Snapshot
+from kvproof import Config, Prompt, Scope
 from kvproof.targets.engines.trtllm.loader import Modules
 
 
@@ -26,7 +25,8 @@ class TrtllmTree:
 
     def attach(self, root: Any, prompt: Prompt) -> None:
         parent = root
-        for tokens in blocks_of(tuple(prompt.tokens), self._size):
+        for start in range(0, len(prompt.tokens), self._size):
+            tokens = prompt.tokens[start : start + self._size]
             try:
                 parent = self._module.Block(list(tokens), parent)
             except self._module.UselessBlockError as covered:
@@ -43,9 +43,9 @@ class TrtllmTree:
     def clear(self) -> None:
         self.tree.clear()
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> dict[Scope, Any]:
         names = {number: name for name, number in self._ids.items()}
-        snapshot: Snapshot = {}
+        snapshot: dict[Scope, Any] = {}
         for root in self.tree.next.values():
             scope = Scope(lora=names[root.reuse_scope.lora_id], salt=names[root.reuse_scope.salt])
             stack = [(root, snapshot.setdefault(scope, {}))]

@@ -8,7 +8,7 @@ holds the calls that differ from one release to the next. What several releases 
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 
 
 class ManagerAdapter(Protocol):

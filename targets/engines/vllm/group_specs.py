@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from vllm.v1 import kv_cache_interface as specs
 
-from kvproof.reference.vocabulary import Config, Group
+from kvproof import Config, Group
 
 
 def _spec(group: Group, size: int) -> Any:

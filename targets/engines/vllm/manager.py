@@ -6,7 +6,7 @@ from typing import Any
 
 from vllm.v1.request import RequestStatus
 
-from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Prompt
+from kvproof import Cleared, Config, Counters, Entry, Prompt, Removed, Stored
 from kvproof.targets.engines.vllm import ManagerAdapter, translate
 
 _MAX_MODEL_LEN = 2**24  # Longer than any request, so that it never cuts one short.
@@ -94,7 +94,7 @@ class VllmCache:
     def counters(self) -> dict[str, Counters]:
         return translate.counters_of(self.manager.block_pool)
 
-    def take_events(self) -> list[Event]:
+    def take_events(self) -> list[Stored | Removed | Cleared]:
         return [each for event in self.manager.take_events() for each in translate.events_of(event)]
 
     def entries(self) -> Iterable[Entry]:

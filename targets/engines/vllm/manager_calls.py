@@ -4,7 +4,7 @@ from typing import Any
 
 from vllm.v1.core.kv_cache_manager import KVCacheManager
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.vllm import translate
 
 

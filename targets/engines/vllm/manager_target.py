@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from functools import partial
 
-from kvproof.reference.target import Rules, Target
+from kvproof import Rules, Target
 from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
 
 _SOURCES = (

@@ -5,7 +5,7 @@ from typing import Any
 import torch._inductor.compile_fx  # noqa: F401  # vLLM 0.16 patches it, and expects it loaded.
 from vllm.v1.core.kv_cache_manager import KVCacheManager
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.vllm import group_specs, manager_calls
 
 REQUEST_ARGUMENTS = {"eos_token_id": None}

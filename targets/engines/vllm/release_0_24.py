@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.vllm import group_specs, manager_calls
 
 REQUEST_ARGUMENTS: dict[str, object] = {}

@@ -6,7 +6,7 @@ import torch
 from vllm.v1.core import single_type_kv_cache_manager as managers
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGroup, MambaSpec
 
-from kvproof.reference.vocabulary import Config, Group
+from kvproof import Config, Group
 from kvproof.targets.engines.vllm import manager_calls
 
 REQUEST_ARGUMENTS: dict[str, object] = {}

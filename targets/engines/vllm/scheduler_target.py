@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
-from kvproof.reference.target import Rules, Target, UsageError
+from kvproof import Rules, Target
+from kvproof.kit import UsageError
 from kvproof.targets.engines.vllm.core import rules
 from kvproof.targets.engines.vllm.core.options import MEANINGS
 from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
@@ -72,10 +72,8 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         preallocates=rules.lookahead,
         for_config=rules.for_config,
     )
-    # It is no `Scheduler` to a type checker, since it turns a loop of its own.
-    factory: Any = partial(VllmScheduler, may_refuse_options=not installed.is_tested)
     return Target(
-        scheduler=factory,
+        scheduler=partial(VllmScheduler, may_refuse_options=not installed.is_tested),
         rules=declared,
         versions={"vLLM": installed.version},
         notices=installed.notices,

@@ -1,6 +1,6 @@
 """The releases of vLLM that kvproof is tested with."""
 
-from kvproof.reference.vocabulary import GroupKind
+from kvproof.kit import GroupKind
 from kvproof.targets.engines.releases import Engine, Recipe, Release
 from kvproof.targets.engines.vllm.core.options import drawn_options
 

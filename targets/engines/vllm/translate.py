@@ -13,13 +13,12 @@ from vllm.utils.hashing import sha256
 from vllm.v1.core import kv_cache_utils
 from vllm.v1.request import Request
 
-from kvproof.reference.vocabulary import (
+from kvproof import (
     NO_SLOT,
     STOP_TOKEN,
     Cleared,
     Counters,
     Entry,
-    Event,
     Group,
     Prompt,
     Removed,
@@ -137,7 +136,7 @@ def entries_of(pool: Any, *, with_groups: bool) -> Iterator[Entry]:
             yield Entry(key, group)
 
 
-def events_of(event: Any) -> list[Event]:
+def events_of(event: Any) -> list[Stored | Removed | Cleared]:
     """Split one of vLLM's events, which may cover many blocks, into one for each block."""
     group = getattr(event, "group_idx", 0)
     if isinstance(event, BlockRemoved):

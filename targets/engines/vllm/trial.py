@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vllm.distributed import kv_events
 
-from kvproof.reference.vocabulary import Group, Media, Prompt, Scope
+from kvproof import Group, Media, Prompt, Scope
 from kvproof.targets.engines.releases import TRIAL_CONFIG, Installed, try_every_call
 from kvproof.targets.engines.vllm import translate
 from kvproof.targets.engines.vllm.manager import VllmCache

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.sglang.server import sizes
 from kvproof.targets.engines.sglang.server.models import model_arguments, model_path
 from kvproof.targets.engines.sglang.server.options import mamba_chunk

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvproof.reference.vocabulary import Counters
+from kvproof import Counters
 
 
 class Books:

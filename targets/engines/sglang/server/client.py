@@ -9,8 +9,8 @@ from typing import Any
 from sglang.srt.managers import io_struct as messages
 from sglang.srt.sampling.sampling_params import SamplingParams
 
-from kvproof.reference.device import Output
-from kvproof.reference.vocabulary import STOP_TOKEN, Prompt, Scope
+from kvproof import STOP_TOKEN, Prompt, Scope
+from kvproof.kit import Output
 from kvproof.targets.engines.sglang.server.models import VOCABULARY
 from kvproof.targets.engines.sglang.server.names import id_of, name_of
 

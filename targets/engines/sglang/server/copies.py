@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from kvproof.reference.device import Layers
-from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Tier
-from kvproof.targets.engines.torch_streams import Streams
+from kvproof import NO_SLOT, Config, Copy
+from kvproof.kit import Layers, Streams, Tier
+from kvproof.targets.engines.blocks import blocks_needed
 
 
 class Part(NamedTuple):
@@ -80,17 +79,17 @@ class Copier:
         """Return the spare slots, shaped as SGLang's own copy is: by layer, chunk and tensor."""
         spare = torch.arange(slots.numel()) + self._next_spare_slot
         self._next_spare_slot += blocks_needed(slots.numel(), self._page) * self._page
-        self._streams.synchronize()
+        self._streams.device.synchronize()
         self._launch("a swap out", part, "device", "host", slots, spare)
-        self._streams.synchronize()
+        self._streams.device.synchronize()
         return [[[spare]]]
 
     def _restore(self, part: Part, saved: Any, slots: Any, **_: object) -> None:
         (chunks,) = saved
         spare = torch.cat([tensor for (tensor,) in chunks])
-        self._streams.synchronize()
+        self._streams.device.synchronize()
         self._launch("a swap in", part, "host", "device", spare, slots)
-        self._streams.synchronize()
+        self._streams.device.synchronize()
 
     # Any copy.
 

@@ -8,7 +8,7 @@ from sglang.kernels.ops.speculative import cache_locs, eagle, spec_tree
 from sglang.srt.managers import overlap_utils
 from sglang.srt.mem_cache import allocation
 
-from kvproof.targets.engines.inert import INERT, Swap
+from kvproof.kit import INERT, Swap
 from kvproof.targets.engines.sglang.server.models import VOCABULARY
 
 REJECTED = VOCABULARY - 1

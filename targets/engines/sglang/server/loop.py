@@ -9,10 +9,9 @@ import zmq
 from sglang.srt.managers import scheduler
 from sglang.srt.managers.scheduler_components.ipc_channels import SchedulerIpcChannels
 
-from kvproof.reference.device import Ticket
+from kvproof.kit import Streams, Ticket
 from kvproof.targets.engines.sglang.server.model import SimulatedModel
 from kvproof.targets.engines.sglang.server.names import name_of
-from kvproof.targets.engines.torch_streams import Streams
 
 
 class _Inbox(deque[Any]):
@@ -49,13 +48,13 @@ class SteppedScheduler(scheduler.Scheduler):  # type: ignore[misc]
         """Make one pass of whichever event loop SGLang picks."""
         self.gracefully_exit = False
         self._last_batch_on_entry = self.last_batch
-        with self._streams.use(self.schedule_stream):
+        with self.schedule_stream:
             scheduler.dispatch_event_loop(self)
 
     def take(self, *messages: Any) -> None:
         """Read messages now, as the next turn would before anything else."""
         self.inbox.extend(messages)
-        with self._streams.use(self.schedule_stream), torch.no_grad():
+        with self.schedule_stream, torch.no_grad():
             self.ingest_requests()
 
     def increment_scheduler_iterations(self) -> None:

@@ -7,14 +7,13 @@ from weakref import WeakSet
 import torch
 from sglang.srt.layers.logits_processor import LogitsProcessorOutput
 
-from kvproof.reference.device import Draft, Ticket
-from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Work
+from kvproof import NO_SLOT, Config, Copy, Work
+from kvproof.kit import Draft, Streams, Ticket
 from kvproof.targets.engines.sglang.server.kernels import REJECTED
 from kvproof.targets.engines.sglang.server.models import HIDDEN_SIZE, VOCABULARY
 from kvproof.targets.engines.sglang.server.names import name_of
 from kvproof.targets.engines.sglang.server.options import has_group
 from kvproof.targets.engines.sglang.server.states import States
-from kvproof.targets.engines.torch_streams import Streams
 
 _FULL = 0  # The first group of every layout. The drafter's KV lies beside it.
 _ANY_TOKEN = 1

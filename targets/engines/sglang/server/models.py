@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.sglang.server.options import mamba_chunk
 
 VOCABULARY = 4096

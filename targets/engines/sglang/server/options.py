@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.target import FlagEffect
-from kvproof.reference.vocabulary import Config, GroupKind
+from kvproof import Config
+from kvproof.kit import FlagEffect, GroupKind
+from kvproof.targets.engines.blocks import blocks_needed
 from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers, refuse_wrong_text
 from kvproof.targets.engines.releases import Options
 

@@ -9,12 +9,10 @@ from sglang.srt.disaggregation.base import KVArgs, KVPoll
 from sglang.srt.disaggregation.fake import FakeKVManager, FakeKVReceiver
 from sglang.srt.disaggregation.utils import KVClassType
 
-from kvproof.reference.device import Ticket
-from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.vocabulary import NO_SLOT, Config, Work
-from kvproof.targets.engines.inert import Swap
+from kvproof import NO_SLOT, Config, Work
+from kvproof.kit import Streams, Swap, Ticket
+from kvproof.targets.engines.blocks import blocks_needed
 from kvproof.targets.engines.sglang.server.names import name_of
-from kvproof.targets.engines.torch_streams import Streams
 
 HOST, PORT = "prefill", 1
 

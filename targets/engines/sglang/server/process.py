@@ -22,7 +22,7 @@ from sglang.srt.observability import req_time_stats
 from sglang.srt.platforms import current_platform
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-from kvproof.targets.engines.inert import INERT, Swap, swapped
+from kvproof.kit import INERT, Swap, swapped
 from kvproof.targets.engines.sglang.server.storage import PageHasher
 
 _OWN_CHECKS = (

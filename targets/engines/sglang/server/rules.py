@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvproof.reference.lifecycle import blocks_needed
-from kvproof.reference.target import Rules
-from kvproof.reference.vocabulary import Config
+from kvproof import Config, Rules
+from kvproof.targets.engines.blocks import blocks_needed
 from kvproof.targets.engines.releases import Release
 from kvproof.targets.engines.sglang.server import sizes
 from kvproof.targets.engines.sglang.server.models import VOCABULARY

@@ -9,8 +9,8 @@ from sglang.srt.model_executor import model_runner
 from sglang.srt.model_executor.runner_utils import shared_read_event
 from sglang.srt.runtime_context import get_lora
 
-from kvproof.reference.vocabulary import Config
-from kvproof.targets.engines.inert import INERT, Inert
+from kvproof import Config
+from kvproof.kit import INERT, Inert
 from kvproof.targets.engines.sglang.server.model import SimulatedModel
 
 

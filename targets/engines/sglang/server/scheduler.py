@@ -11,9 +11,8 @@ from sglang.srt.model_executor import model_runner
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative.draft_utils import DraftBackendFactory
 
-from kvproof.reference.device import Device, Output
-from kvproof.reference.vocabulary import Config, Counters, Prompt
-from kvproof.targets.engines.inert import INERT, Swap, swapped
+from kvproof import Config, Counters, Prompt
+from kvproof.kit import INERT, Device, Output, Streams, Swap, swapped
 from kvproof.targets.engines.sglang.server import books, kernels, sizes
 from kvproof.targets.engines.sglang.server.arguments import server_arguments
 from kvproof.targets.engines.sglang.server.client import Client
@@ -30,7 +29,6 @@ from kvproof.targets.engines.sglang.server.prefill_server import PrefillServer
 from kvproof.targets.engines.sglang.server.process import Process
 from kvproof.targets.engines.sglang.server.runner import Attention, SimulatedRunner
 from kvproof.targets.engines.sglang.server.threads import Threads
-from kvproof.targets.engines.torch_streams import Streams
 
 
 class SglangScheduler:
@@ -52,7 +50,7 @@ class SglangScheduler:
             [
                 # Inkling's is fixed, where the other model's is a field of its config.
                 (InklingModelConfig, "mamba_chunk_size", mamba_chunk(config)),
-                *streams.swaps(),
+                *streams.swaps("cpu"),
                 *self._threads.swaps(),
                 *self._prefill_server.swaps(),
                 *(kernels.swaps() if options["drafts"] else ()),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.sglang.server.options import has_group, mamba_chunk
 
 _TOKENS_KEPT_FROM_A_PROMPT = 6

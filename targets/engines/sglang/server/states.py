@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from kvproof.reference.device import Ticket
-from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Work
+from kvproof import NO_SLOT, Config, Copy, Work
+from kvproof.kit import Streams, Ticket
 from kvproof.targets.engines.sglang.server.options import has_group, mamba_chunk
-from kvproof.targets.engines.torch_streams import Streams
 
 
 class States:

@@ -9,10 +9,9 @@ from typing import Any
 
 from sglang.srt.mem_cache.hicache_storage import HiCacheFile
 
-from kvproof.reference.vocabulary import Config, Copy, InjectedFault, Tier
-from kvproof.targets.engines.inert import INERT
+from kvproof import Config, Copy
+from kvproof.kit import INERT, InjectedFault, Streams, Tier
 from kvproof.targets.engines.sglang.server.copies import parts_of
-from kvproof.targets.engines.torch_streams import Streams
 
 _KV = "kv"
 

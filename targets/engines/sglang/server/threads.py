@@ -7,9 +7,7 @@ from typing import Any
 
 from sglang.srt.managers.cache_controller import HiCacheController
 
-from kvproof.reference.device import Ticket
-from kvproof.targets.engines.inert import Swap
-from kvproof.targets.engines.torch_streams import Streams
+from kvproof.kit import Streams, Swap, Ticket
 
 # Each thread's queue, and what one of its jobs is.
 _JOBS = {

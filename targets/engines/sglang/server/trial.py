@@ -4,7 +4,7 @@ import gc
 from dataclasses import replace
 from typing import Any
 
-from kvproof.reference.vocabulary import Config, Group, Prompt, Scope
+from kvproof import Config, Group, Prompt, Scope
 from kvproof.targets.engines.instant_device import InstantDevice
 from kvproof.targets.engines.sglang.server.scheduler import SglangScheduler
 

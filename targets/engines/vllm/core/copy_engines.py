@@ -8,9 +8,8 @@ import torch
 from vllm.distributed.kv_transfer.kv_connector.v1.offloading import worker as native_worker
 from vllm.v1.kv_offload.base import TransferResult
 
-from kvproof.reference.device import COMPUTE, Device, Ticket
-from kvproof.reference.vocabulary import Copy
-from kvproof.targets.engines.inert import Swap
+from kvproof import Copy
+from kvproof.kit import COMPUTE, Device, Swap, Ticket
 from kvproof.targets.engines.vllm.core.layers import Pool
 
 _STORE, _LOAD = "a store", "a load from the host"

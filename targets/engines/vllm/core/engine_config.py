@@ -5,7 +5,7 @@ from typing import Any
 
 from vllm import config as configs
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.vllm.core import models
 from kvproof.targets.engines.vllm.core.layers import PAGE_BYTES, smallest_block
 

@@ -7,7 +7,8 @@ from typing import Any
 from vllm.v1.core import kv_cache_utils
 from vllm.v1.kv_offload.base import get_offload_block_hash, get_offload_group_idx
 
-from kvproof.reference.vocabulary import Cleared, Entry, Event, Stored, Tier
+from kvproof import Cleared, Entry, Removed, Stored
+from kvproof.kit import Tier
 from kvproof.targets.engines.vllm import translate
 from kvproof.targets.engines.vllm.core.executor import parts_of
 
@@ -19,14 +20,14 @@ class EventTap:
         scheduler.kv_event_publisher = self
         self._scheduler = scheduler
         self._block_size = block_size
-        self._events: list[Event] = []
+        self._events: list[Stored | Removed | Cleared] = []
         self._has_heard_a_clear = False
 
     def publish(self, batch: Any) -> None:
         """Hear a step's events."""
         self._hear(batch.events)
 
-    def take(self) -> list[Event]:
+    def take(self) -> list[Stored | Removed | Cleared]:
         """Return the events since the last call, with those that wait for the next step."""
         self._catch_up()
         events, self._events = self._events, []

@@ -11,9 +11,8 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorRole
 from vllm.v1.executor.uniproc_executor import UniProcExecutor
 from vllm.v1.worker.gpu import kv_connector as runner_connector
 
-from kvproof.reference.device import Device
-from kvproof.reference.vocabulary import Config
-from kvproof.targets.engines.inert import INERT, Swap, swapped
+from kvproof import Config
+from kvproof.kit import INERT, Device, Swap, swapped
 from kvproof.targets.engines.vllm.core.copy_engines import NativeCopyEngine, SimpleCopyEngine
 from kvproof.targets.engines.vllm.core.layers import Layers, Pool
 from kvproof.targets.engines.vllm.core.outside_store import OutsideStore

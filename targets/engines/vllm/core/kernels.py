@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from vllm.v1.worker import utils as worker_utils
 
-from kvproof.reference.device import Device, Draft, Ticket
-from kvproof.reference.vocabulary import NO_SLOT, Copy, Work
-from kvproof.targets.engines.inert import INERT, Inert, swapped
+from kvproof import NO_SLOT, Copy, Work
+from kvproof.kit import INERT, Device, Draft, Inert, Ticket, swapped
 from kvproof.targets.engines.vllm.core.layers import Pool
 from kvproof.targets.engines.vllm.core.rows import Row, Rows
 

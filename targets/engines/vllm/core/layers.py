@@ -7,7 +7,8 @@ import torch
 from vllm.v1 import kv_cache_interface as specs
 from vllm.v1.core import single_type_kv_cache_manager as managers
 
-from kvproof.reference.vocabulary import NO_SLOT, Config, Copy, Group, GroupKind, Tier
+from kvproof import NO_SLOT, Config, Copy, Group
+from kvproof.kit import GroupKind, Tier
 
 PAGE_BYTES = 3 * 4096  # Whole pages of host memory, which every block size divides.
 NULL_BLOCK = 0  # In a block table, it stands for a block that the request does not have.

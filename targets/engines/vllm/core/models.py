@@ -11,7 +11,7 @@ import torch
 from vllm import config as configs
 from vllm.model_executor.models import interfaces, registry
 
-from kvproof.targets.engines.inert import Swap, swapped
+from kvproof.kit import Swap, swapped
 
 LENGTH_MAX = 2**15
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvproof.reference.target import UsageError
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
+from kvproof.kit import UsageError
 from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers, refuse_wrong_text
 from kvproof.targets.engines.releases import Options
 

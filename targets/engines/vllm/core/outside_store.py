@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from vllm.distributed.kv_transfer.kv_connector.v1 import base
 from vllm.v1.request import RequestStatus
 
-from kvproof.reference.device import Device, Ticket
-from kvproof.reference.vocabulary import NO_SLOT, Work
+from kvproof import NO_SLOT, Work
+from kvproof.kit import Device, Ticket
 from kvproof.targets.engines.vllm.core.layers import Pool
 
 _COMPLETED = (RequestStatus.FINISHED_STOPPED, RequestStatus.FINISHED_LENGTH_CAPPED)

@@ -5,7 +5,7 @@ from typing import Any
 
 from vllm.v1.engine import EngineCoreRequest
 
-from kvproof.reference.vocabulary import Prompt
+from kvproof import Prompt
 from kvproof.targets.engines.vllm import translate
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kvproof.targets.engines.inert import Inert
+from kvproof.kit import Inert
 from kvproof.targets.engines.vllm.core.layers import Pool
 
 

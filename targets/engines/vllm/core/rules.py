@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvproof.reference.vocabulary import Config
+from kvproof import Config
 from kvproof.targets.engines.vllm.core.options import options_in_effect
 
 

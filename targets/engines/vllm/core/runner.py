@@ -16,8 +16,7 @@ from vllm.v1.worker.gpu import model_runner
 from vllm.v1.worker.gpu.mm import encoder_runner
 from vllm.v1.worker.gpu.mm.encoder_cache import EncoderCache
 
-from kvproof.reference.device import Device, Ticket
-from kvproof.targets.engines.inert import INERT, Inert, Swap
+from kvproof.kit import INERT, Device, Inert, Swap, Ticket
 from kvproof.targets.engines.vllm.core.kernels import Kernels
 from kvproof.targets.engines.vllm.core.layers import Pool
 from kvproof.targets.engines.vllm.core.rows import Rows

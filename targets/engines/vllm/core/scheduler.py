@@ -9,9 +9,8 @@ from vllm.platforms import current_platform
 from vllm.v1.core import encoder_cache_manager as encoder
 from vllm.v1.engine import core
 
-from kvproof.reference.device import Device, Output
-from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Prompt
-from kvproof.targets.engines.inert import INERT, Swap, swapped
+from kvproof import Cleared, Config, Counters, Entry, Prompt, Removed, Stored
+from kvproof.kit import INERT, Device, Output, Swap, swapped
 from kvproof.targets.engines.vllm import translate
 from kvproof.targets.engines.vllm.core.engine_config import engine_config
 from kvproof.targets.engines.vllm.core.events import EventTap
@@ -159,7 +158,7 @@ class VllmScheduler:
     def counters(self) -> dict[str, Counters]:
         return translate.counters_of(self.scheduler.kv_cache_manager.block_pool)
 
-    def take_events(self) -> list[Event]:
+    def take_events(self) -> list[Stored | Removed | Cleared]:
         return self._tap.take()
 
     def entries(self) -> list[Entry]:

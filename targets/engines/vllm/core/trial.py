@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from kvproof.reference.device import Device
-from kvproof.reference.vocabulary import Config, Group, Media, Prompt, Scope
+from kvproof import Config, Group, Media, Prompt, Scope
+from kvproof.kit import Device
 from kvproof.targets.engines.instant_device import InstantDevice
 from kvproof.targets.engines.releases import Options
 from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from kvproof.harness.execution.device import SimulatedDevice
+from kvproof.kit import Streams, swapped
 from kvproof.reference.vocabulary import Copy
-from kvproof.targets.engines.inert import swapped
-from kvproof.targets.engines.torch_streams import Streams
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def launch():
         slot = next(slots)
         return device.copy("a copy", [Copy(slot, slot + 1, 1)], streams.current.name)
 
-    with swapped(streams.swaps()):
+    with swapped(streams.swaps("cpu")):
         yield copy
 
 

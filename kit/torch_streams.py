@@ -1,55 +1,68 @@
-"""torch's streams and events, on the simulated device, for an engine that is told to use a CPU."""
+"""torch's streams and events, on the simulated device."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
+from kvproof.kit.inert import INERT, Swap
 from kvproof.reference.device import COMPUTE, Device, Ticket
-from kvproof.targets.engines.inert import INERT, Swap
 
 
 class Streams:
-    """One engine's. Until it is given a device, whatever is launched is over at once."""
+    """One engine's. Until it is given a device, whatever is launched is over at once.
+
+    `device` is that device, and `current.name` is the stream to launch a copy on.
+    """
 
     def __init__(self) -> None:
         self.device: Device = INERT
         self._count = 0
-        self.current = self.new_stream()
+        self.current = self._default = self._new_stream()
 
-    def use_device(self, device: Device, compute: "Stream") -> None:
-        """Take the device, and hear which of the engine's streams runs the model."""
+    def use_device(self, device: Device, compute: "Stream | None" = None) -> None:
+        """Take the device, and hear which stream runs the model if that is not the default one."""
         self.device = device
-        compute.name = COMPUTE
+        (compute or self._default).name = COMPUTE
 
-    def swaps(self) -> list[Swap]:
-        """Return what to put in place of `torch.cpu`'s own, which do nothing."""
-        return [
-            (torch.cpu, "Stream", self.new_stream),
-            (torch.cpu, "Event", self._new_event),
-            (torch.cpu, "stream", self.use),
-            (torch.cpu, "StreamContext", self.use),
-            (torch.cpu, "current_stream", self._current_stream),
-            (torch.cpu, "synchronize", self.synchronize),
+    def swaps(self, device_type: str = "cuda") -> list[Swap]:
+        """Return what to put in place of the names in `torch.cuda`, or in `torch.cpu`."""
+        import torch
+
+        module = getattr(torch, device_type)
+        swaps: list[Swap] = [
+            (module, "Stream", self._new_stream),
+            (module, "Event", self._new_event),
+            (module, "stream", self._use),
+            (module, "StreamContext", self._use),
+            (module, "current_stream", self._current_stream),
+            (module, "synchronize", self._synchronize),
+            (module, "default_stream", self._default_stream),
+            (module, "set_stream", self._set_stream),
+            (torch, "Stream", self._new_stream),
+            (torch, "Event", self._new_event),
         ]
+        return [swap for swap in swaps if hasattr(swap[0], swap[1])]  # `torch.cpu` has fewer.
 
-    def new_stream(self, *_: object, **__: object) -> "Stream":
-        """Return one that nothing orders with any other."""
+    def _new_stream(self, *_: object, **__: object) -> "Stream":
+        """Nothing orders it with any other."""
         self._count += 1
         return Stream(self, f"stream {self._count}")
 
-    def use(self, stream: "Stream | None") -> "_Use":
-        """Return a context in which this stream is the current one."""
+    def _use(self, stream: "Stream | None") -> "_Use":
         return _Use(self, stream)
 
-    def synchronize(self, *_: object) -> None:
-        """Wait for every stream."""
+    def _synchronize(self, *_: object, **__: object) -> None:
         self.device.synchronize()
+
+    def _default_stream(self, *_: object, **__: object) -> "Stream":
+        return self._default
+
+    def _set_stream(self, stream: "Stream") -> None:
+        self.current = stream
 
     def _new_event(self, *_: object, **__: object) -> "Event":
         return Event(self)
 
-    def _current_stream(self, *_: object) -> "Stream":
+    def _current_stream(self, *_: object, **__: object) -> "Stream":
         return self.current
 
 
@@ -59,6 +72,14 @@ class Stream:
     def __init__(self, streams: Streams, name: str) -> None:
         self.name = name
         self._streams = streams
+        self._as_context = _Use(streams, self)
+
+    def __enter__(self) -> "Stream":
+        self._as_context.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._as_context.__exit__()
 
     def wait_stream(self, other: "Stream") -> None:
         if other is not self:

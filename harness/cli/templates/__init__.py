@@ -1,0 +1,1 @@
+"""The files that `kvproof new` copies, one for each contract. They use the public API alone."""
