@@ -63,6 +63,25 @@ def brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
             return
 
 
+def limit_seekers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """Bisect for the longest request that it takes. More of about that length follow short ones."""
+    config, palette = moves.run.config, moves.palette
+    taken, refused = 1, (min(sum(config.capacities), _FILLED_BLOCKS_MAX) + 1) * config.block_size
+    while refused - taken > 1 and not moves.is_stuck:
+        length = (taken + refused) // 2
+        visit = moves.plain_submit(choose, palette.fresh_prompt(choose, length))
+        yield visit
+        taken, refused = (length, refused) if visit.request in moves.run.live else (taken, length)
+        yield from moves.leave(choose, staying=0)
+    for _ in range(_REQUESTS_AT_THE_BRIM):
+        if moves.is_stuck:
+            return
+        yield from by_weight(choose, moves, choose(4))
+        length = max(taken - pick(choose, (0, 0, 1, choose(config.block_size))), 1)
+        yield moves.plain_submit(choose, palette.fresh_prompt(choose, length))
+        yield from moves.leave(choose, staying=0)
+
+
 def gatecrashers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """Among plain requests comes one whose prompt, or whose output, no pool could hold."""
     config, palette = moves.run.config, moves.palette

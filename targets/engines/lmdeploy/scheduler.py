@@ -20,7 +20,7 @@ from torch.profiler import record_function
 from kvproof import STOP_TOKEN, Config, Counters, Prompt
 from kvproof.kit import INERT, Device, Output, SteppedLoop, Swap, swapped
 from kvproof.targets.engines.lmdeploy.executor import Executor, Sampling
-from kvproof.targets.engines.lmdeploy.tested import options_of
+from kvproof.targets.engines.lmdeploy.tested import options_of, session_length
 
 _RESERVED_BLOCKS = 1
 _SECONDS_PER_READING = 0.001
@@ -77,7 +77,9 @@ class LmdeployScheduler:
     # Requests. These are the messages of `EngineInstance`, with a session for each request.
 
     def submit(self, request: str, prompt: Prompt, max_tokens: int) -> bool:
-        if len(prompt.tokens) > self.engine.max_session_len:
+        """Refuse what the server does, and then what the instance does."""
+        length = len(prompt.tokens)
+        if length >= self.engine.engine_config.session_len or length > self.engine.max_session_len:
             return False
         session = next(self._sessions)
         self._send(RequestType.ADD_SESSION, session)
@@ -151,6 +153,7 @@ def _new_engine(config: Config) -> Any:
     options, size = options_of(config), config.block_size
     settings = PytorchEngineConfig(
         num_gpu_blocks=config.num_blocks + _RESERVED_BLOCKS,
+        session_len=session_length(config),
         max_batch_size=options["batch_max"],
         max_prefill_token_num=options["prefill_blocks"] * size,
         prefill_interval=options["prefill_interval"],

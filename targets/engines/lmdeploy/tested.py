@@ -12,6 +12,9 @@ OPTION_TABLE = {
     "prefill_blocks": Option((128, 1, 2, 4), "max_prefill_token_num, in blocks"),
     "batch_max": Option((4, 4, 2, 512), "max_batch_size"),
     "prefill_interval": Option((1, 2, 4, 16), "prefill_interval, up to the size of a block"),
+    "oversize": Option(
+        (False, False, False, True), "a session_len that the pool cannot hold, as the model's may be"
+    ),
     "state_budget": Option((0, 1, 4), "prefix_cache_state_budget"),
     "decode_states": Option((False, True), "a prefix_cache_decode_state_interval of one block"),
 }
@@ -50,10 +53,19 @@ def options_of(config: Config) -> dict[str, Any]:
     return options
 
 
+def session_length(config: Config) -> int:
+    """Return `session_len`. Unless it is oversize, it is the longest that the pool can serve."""
+    if options_of(config)["oversize"]:
+        return sys.maxsize
+    return (config.num_blocks - 1) * config.block_size
+
+
 def _context_length(config: Config) -> int:
-    """As `Engine.max_session_len`, past which it cuts a request short."""
+    """The engine cuts a request short at its session's end, or with no window at its pool's."""
     pool = config.num_blocks * config.block_size
-    return sys.maxsize if 0 < window_of(config) <= pool else pool - config.block_size
+    if 0 < window_of(config) <= pool:
+        return session_length(config)
+    return pool - config.block_size
 
 
 def _rules_for(config: Config) -> dict[str, object]:

@@ -14,7 +14,7 @@ OPTION_TABLE = {
     "overlap": Option((False, True), "an overlap_schedule_depth of 1"),
     "mixed": Option((False, True), "enable_mixed_prefill_decode"),
     "packing": Option(
-        (1, 1, 2, 4), "cache_blocks_per_lcm_block of attention, if it divides a page"
+        (1, 2, 4), "cache_blocks_per_lcm_block of attention, if it divides a page"
     ),
     "snapshots": Option(("none", "ample", "ample", "small"), "the pool for retracted requests"),
     "retract_every": Option((0, 0, 0, 0, 3, 5), "debug_force_retraction_interval, with that pool"),
@@ -65,6 +65,7 @@ RULES = Rules(
     options=RELEASE_0_1.contracts["scheduler"],
     must_reach=("preemptions", "overlapped_steps", "host_hit_blocks", "late_copies"),
     shared_pool=True,
+    favours_old_blocks=True,  # Its host tier ranks a page that was ever hit above any that was not.
     token_budget=0,
     live_requests_max=512,
     for_config=_rules_for,

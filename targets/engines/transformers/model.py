@@ -76,6 +76,8 @@ class SimulatedModel:
 
     def __call__(self, **batch: Any) -> SimpleNamespace:
         """Launch the step. Its logits say nothing, since `sample` gives the tokens."""
+        if not batch["input_ids"].numel():  # A real model cannot split no tokens into heads.
+            raise RuntimeError("the model is run on a batch with no tokens")
         host = self._host_side()
         work = self._work_of(host.requests_in_batch, batch)
         step = self.steps[id(host)] = self._streams.device.step(work)
