@@ -117,6 +117,8 @@ class Prober:
         config = self._context.config
         if config.block_size + self._context.rules.hit_margin > self._context.room.longest_prompt():
             return
+        if self._may_lose_its_window():
+            return
         # Twice this, with blocks to spare, does not fill a new pool, so that its hit is owed there.
         blocks = min(max(self._half_pool() - 2, 1), _DEVICE_BLOCKS_MAX)
         yield _Probe("device", self._prompt("device", blocks))
@@ -130,6 +132,13 @@ class Prober:
             if capacity and blocks_above <= _FILLERS_MAX * self._half_pool():
                 yield _Probe(tier, self._prompt(tier, 1), blocks_above)
             blocks_above += capacity
+
+    def _may_lose_its_window(self) -> bool:
+        """An overlapped step runs past the prompt, and a full pool may take what then slides out."""
+        rules = self._context.rules
+        has_window = any(group.kind == "window" for group in self._context.config.groups)
+        is_kept = rules.keeps_windows or bool(rules.keeps_checkpoints)
+        return has_window and not is_kept and self._context.reached["overlapped_steps"] > 0
 
     def _prompt(self, tier: Tier, blocks: int) -> PromptData:
         length = blocks * self._context.config.block_size + self._context.rules.hit_margin

@@ -13,7 +13,7 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
 """
 
 
-@pytest.mark.parametrize("folder", ["reference", "targets.plain", "targets.planted"])
+@pytest.mark.parametrize("folder", ["reference", "kit", "targets.plain", "targets.planted"])
 def test_it_needs_only_the_standard_library(root, folder):
     without_site_packages = [sys.executable, "-S", "-c", IMPORT_ALL_OF, f"kvproof.{folder}"]
     assert f"kvproof.{folder}." in subprocess.check_output(without_site_packages, cwd=root).decode()

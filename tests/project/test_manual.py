@@ -16,11 +16,20 @@ from kvproof.harness.cases.ops import Op, name_of
 from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cases.violation import PROPERTIES
 from kvproof.harness.cli.arguments import build_parser
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.kit import Device
+from kvproof.reference.contracts import ALL_CAPABILITIES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = "console|python|toml|json"
+SLOW_PAGES = (
+    "ci.md",
+    "embedding.md",
+    "own-loop.md",
+    "reading-a-finding.md",
+    "your-cache.md",
+    "your-scheduler.md",
+)
 
 
 def blocks_of(page, languages):
@@ -52,14 +61,15 @@ def run_console(text, folder):
         assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
 
 
-@pages_with(RUNNABLE, slow=("ci.md", "embedding.md", "reading-a-finding.md", "your-cache.md"))
+@pages_with(RUNNABLE, slow=SLOW_PAGES)
 def test_the_examples_run(page, tmp_path):
     for language, text in blocks_of(page, RUNNABLE):
         if named := re.match(r"# (\w+\.\w+)\n", text):
             (tmp_path / named[1]).write_text(text)
         elif language == "json":
             (tmp_path / "case.json").write_text(text)
-            assert "FINDING" in output_of("kvproof replay case.json", tmp_path)
+            if '"target"' in text:
+                assert "FINDING" in output_of("kvproof replay case.json", tmp_path)
         elif language == "python":
             output_of(f"python -c {shlex.quote(text)}", tmp_path)
         else:
@@ -91,7 +101,9 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_rule_property_capability_and_op_is_described():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("contracts.md", "formats.md"))
+    pages = ("contracts.md", "formats.md", "own-loop.md")
+    text = "".join((ROOT / "docs" / name).read_text() for name in pages)
     names = [*PROPERTIES, *(field.name for field in fields(Rules)), *map(name_of, get_args(Op))]
-    names += [method for protocol in CAPABILITIES.values() for method in methods_of(protocol)]
-    assert [name for name in names if f"`{name}`" not in text] == []
+    protocols = [*ALL_CAPABILITIES.values(), Device]
+    names += [method for protocol in protocols for method in methods_of(protocol)]
+    assert [name for name in names if not re.search(f"`{name}[`(]", text)] == []

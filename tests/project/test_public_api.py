@@ -4,12 +4,14 @@ import argparse
 import dataclasses
 import inspect
 from pathlib import Path
+from typing import get_origin
 
 import kvproof
+import kvproof.kit
 import kvproof.testing
 from kvproof.harness.cases.profile import methods_of
 from kvproof.harness.cli.arguments import build_parser
-from kvproof.reference.contracts import CAPABILITIES
+from kvproof.reference.contracts import CAPABILITIES, LOOP_CAPABILITIES, SCHEDULER_CAPABILITIES
 
 NEED_TORCH = ["KVCache", "Layout", "PagedModel"]
 
@@ -45,8 +47,14 @@ def public_api():
         yield from lines_for(name, getattr(kvproof, name))
     for name in kvproof.testing.__all__:
         yield from lines_for(f"testing.{name}", getattr(kvproof.testing, name))
-    for name, protocol in CAPABILITIES.items():
+    for name, protocol in {**CAPABILITIES, **SCHEDULER_CAPABILITIES}.items():
         yield from lines_for(f"capability {name}", protocol)
+    for name, protocol in LOOP_CAPABILITIES.items():
+        yield from lines_for(f"loop capability {name}", protocol)
+    for name in kvproof.kit.__all__:
+        value = getattr(kvproof.kit, name)
+        is_alias = get_origin(value) is not None or value is kvproof.kit.INERT
+        yield from [f"kit.{name}"] if is_alias else lines_for(f"kit.{name}", value)
     (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
     for name, parser in commands.choices.items():
         words = [(action.option_strings or [action.dest])[-1] for action in parser._actions[1:]]
@@ -59,5 +67,5 @@ def test_the_public_api_is_the_pinned_one():
 
 def test_every_public_name_is_in_the_manual(root):
     manual = (root / "docs" / "api.md").read_text()
-    names = [*kvproof.__all__, *NEED_TORCH, *kvproof.testing.__all__]
+    names = [*kvproof.__all__, *NEED_TORCH, *kvproof.testing.__all__, *kvproof.kit.__all__]
     assert [name for name in names if f"`{name}" not in manual] == []

@@ -52,3 +52,22 @@ def test_a_folder_with_no_tree_exits_2(cli):
     done = cli("check", "trtllm", "--source", ".")
     assert done.returncode == 2
     assert "found no tensorrt_llm/runtime" in done.stderr
+
+
+@pytest.mark.parametrize("is_installed", [False, True], ids=["a repository", "an installation"])
+@pytest.mark.parametrize("keeps_the_folder", [False, True])
+def test_a_release_without_the_python_manager_says_so(
+    cli, tmp_path, is_installed, keeps_the_folder
+):
+    source = shutil.copytree(SOURCE, tmp_path / "source")
+    shutil.rmtree(source / PACKAGE)
+    if keeps_the_folder:  # For the bindings of the C++ manager.
+        (source / PACKAGE).mkdir()
+        (source / PACKAGE / "__init__.py").touch()
+    arguments, env = (
+        ([], {"PYTHONPATH": str(source)}) if is_installed else (["--source", source], {})
+    )
+    done = cli("check", "trtllm", *arguments, env=env)
+    assert done.returncode == 2
+    assert "TensorRT-LLM 0.0.stand-in does not have the Python KV cache manager" in done.stderr
+    assert "The last release known to have it is 1.3.0rc23." in done.stderr

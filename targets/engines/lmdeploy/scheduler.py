@@ -47,6 +47,7 @@ class LmdeployScheduler:
         self.engine = _new_engine(config)
         self._executor: Executor = self.engine.executor
         self.engine.sampling_strategy.make_sampling_inputs = Sampling
+        self.engine.sampling_strategy.on_session_end = INERT  # It is for the sampler to hear of.
         scheduler = self.engine.scheduler
         scheduler.preempt_seqs = partial(self._preempt, scheduler.preempt_seqs)
         self._event_loop = SteppedLoop()

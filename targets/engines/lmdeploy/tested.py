@@ -13,7 +13,8 @@ OPTION_TABLE = {
     "batch_max": Option((4, 4, 2, 512), "max_batch_size"),
     "prefill_interval": Option((1, 2, 4, 16), "prefill_interval, up to the size of a block"),
     "oversize": Option(
-        (False, False, False, True), "a session_len that the pool cannot hold, as the model's may be"
+        (False, False, False, True),
+        "a session_len that the pool cannot hold, as the model's may be",
     ),
     "state_budget": Option((0, 1, 4), "prefix_cache_state_budget"),
     "decode_states": Option((False, True), "a prefix_cache_decode_state_interval of one block"),

@@ -13,9 +13,7 @@ OPTION_TABLE = {
     "batch_max": Option((4, 4, 2, 512), "max_batch_size"),
     "overlap": Option((False, True), "an overlap_schedule_depth of 1"),
     "mixed": Option((False, True), "enable_mixed_prefill_decode"),
-    "packing": Option(
-        (1, 2, 4), "cache_blocks_per_lcm_block of attention, if it divides a page"
-    ),
+    "packing": Option((1, 2, 4), "cache_blocks_per_lcm_block of attention, if it divides a page"),
     "snapshots": Option(("none", "ample", "ample", "small"), "the pool for retracted requests"),
     "retract_every": Option((0, 0, 0, 0, 3, 5), "debug_force_retraction_interval, with that pool"),
     "retracts_prefills": Option((False, True), "that interval is negative"),

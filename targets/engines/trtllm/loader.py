@@ -16,9 +16,10 @@ from kvproof.targets.engines.trtllm import rawref
 _PARTS = ("tensorrt_llm", "runtime", "kv_cache_manager_v2")
 _TREE = "_block_radix_tree"
 _NAMES_USED = ("BlockRadixTree", "Block", "ReuseScope", "UselessBlockError", "remove_subtree")
+_LAST_RELEASE = "1.3.0rc23"
 _ADVICE = (
-    "kvproof is written for the Python tree of TensorRT-LLM 1.3.0rc23. Clone that tag"
-    " (git clone --depth 1 -b v1.3.0rc23 https://github.com/NVIDIA/TensorRT-LLM) and pass"
+    f"kvproof is written for the Python tree of TensorRT-LLM {_LAST_RELEASE}. Clone that tag"
+    f" (git clone --depth 1 -b v{_LAST_RELEASE} https://github.com/NVIDIA/TensorRT-LLM) and pass"
     " --source TensorRT-LLM"
 )
 NOT_INSTALLED = f"TensorRT-LLM is not installed, and no --source was given. {_ADVICE}"
@@ -48,11 +49,18 @@ def _package_in(root: Path) -> Path:
         folder = root.joinpath(*_PARTS[first:])
         if (folder / f"{_TREE}.py").is_file():
             return folder.resolve()
+    for package in (root / _PARTS[0], root):
+        if package.resolve().name == _PARTS[0] and (package / "version.py").is_file():
+            raise UsageError(
+                f"{root}: TensorRT-LLM {_version_of(package)} does not have the Python KV cache"
+                f" manager, which a C++ one has replaced. The last release known to have it is"
+                f" {_LAST_RELEASE}. {_ADVICE}"
+            )
     raise UsageError(f"{root}: found no {'/'.join(_PARTS)}/{_TREE}.py there. {_ADVICE}")
 
 
-def _version_near(folder: Path) -> str:
-    path = folder.parent.parent / "version.py"
+def _version_of(package: Path) -> str:
+    path = package / "version.py"
     if not path.is_file():
         return "unknown"
     match = re.search(r'__version__ = "(.+)"', path.read_text(errors="replace"))
@@ -82,7 +90,7 @@ def load_modules(source: str | None) -> Modules:
     try:
         tree = importlib.import_module(f"{name}.{_TREE}")
         life_cycles = importlib.import_module(f"{name}._life_cycle_registry")
-        modules = Modules(tree, life_cycles, _version_near(folder))
+        modules = Modules(tree, life_cycles, _version_of(folder.parent.parent))
         for needed in _NAMES_USED:
             getattr(tree, needed)  # Raises if the interface has moved.
     except Exception as error:
