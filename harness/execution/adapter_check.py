@@ -70,6 +70,8 @@ def self_check(executor: Executor) -> Profile:
         capabilities[contract] = door.has
         if contract == "cache":
             _check_first_request(executor, config)
+        if contract == "scheduler":
+            _check_idle_step(executor, config)
         _check_simple_case(executor, contract, config)
     return Profile(contracts, target.rules, capabilities)
 
@@ -255,6 +257,17 @@ def _check_chunks(door: Door, prompt: PromptData, budget: int) -> None:
             "a prompt that fits when it is admitted whole does not fit in two chunks",
             "Make admit stop after `budget` tokens, or declare Rules(chunked_prefill=False).",
         )
+
+
+def _check_idle_step(executor: Executor, config: Config) -> None:
+    """Many engines assert that a step has work, and a real bug may meet that assertion too."""
+    breach = executor.run(Case("scheduler", config, (ops.Schedule(),))).breach
+    if breach and breach.property == "no-crash" and breach.op_index == 0:
+        fix = (
+            "No request had been submitted. kvproof also asks an idle engine for a step, so if your"
+            " loop never does, return Plan() from `schedule`, or [] from `turn`."
+        )
+        raise _mistake(breach.message, fix, breach.stack)
 
 
 def _check_simple_case(executor: Executor, contract: Contract, config: Config) -> None:

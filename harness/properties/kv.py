@@ -116,7 +116,8 @@ class RightKv(Check):
             raise Violation(self.name, "a first state is not blank", message)
 
     def _wrong_kv(self, reader: Reader, group: int, position: int, value: int) -> Violation:
-        fingerprints, writer = self.context.fingerprints, self._history.author_of(value)
+        fingerprints = self.context.fingerprints
+        writer = self._history.author_of(value, found_in=reader.slots[group][position])
         evidence = _evidence(fingerprints, reader, group, position, value, writer or _NOBODY)
         if writer:
             flaw = f"holds what {writer} computed for {evidence['found']}"

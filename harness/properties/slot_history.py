@@ -36,13 +36,16 @@ class SlotHistory:
             self._writes.append(write)
             self.lineage.log.append(write)
 
-    def author_of(self, fingerprint: int) -> str | None:
-        """Return the request that last wrote this value anywhere."""
+    def author_of(self, fingerprint: int, found_in: int | None = None) -> str | None:
+        """Return the request that last wrote this value into that slot, or else anywhere."""
+        author = None
         for write in reversed(self._writes):
             for slot, prefix in zip(write.slots, write.prefixes, strict=True):
                 if slot >= 0 and prefix + write.group == fingerprint:
-                    return write.author
-        return None
+                    if found_in in (slot, None):
+                        return write.author
+                    author = author or write.author
+        return author
 
     def origin(self, reader: Reader, group: int, position: int) -> str:
         """Say how a request came by its slot for a position."""

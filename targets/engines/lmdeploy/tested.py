@@ -74,6 +74,7 @@ def _rules_for(config: Config) -> dict[str, object]:
     return {
         "options": {name: (value,) for name, value in options.items()},
         "evicts_early": not options["prefix_caching"],
+        "extra_blocks": None if has_states(config) else 1,  # The batch sizes its pool of states.
     }
 
 
@@ -84,7 +85,6 @@ RULES = Rules(
     options=RELEASE_0_18.contracts["scheduler"],
     must_reach=("preemptions", "overlapped_steps", "chunked_prefills"),
     headroom_blocks=1,
-    extra_blocks=None,
     context_length=_context_length,
     for_config=_rules_for,
 )
