@@ -18,7 +18,10 @@ class SteppedLoop(asyncio.AbstractEventLoop):
         self._errors: list[BaseException] = []
 
     def run_until_blocked(self) -> None:
-        """Run until every task waits for something. Raise what any task or callback has raised."""
+        """Run until every task waits for something.
+
+        Raise the error of a callback, or of a task that was started from outside the loop.
+        """
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         try:
@@ -48,7 +51,9 @@ class SteppedLoop(asyncio.AbstractEventLoop):
     ) -> "asyncio.Task[Any]":
         task = asyncio.Task(coro, loop=self, **options)
         self._tasks.add(task)
-        task.add_done_callback(self._forget)
+        task.add_done_callback(self._tasks.discard)
+        if not self.is_running():  # The error of a task that another has started is that one's.
+            task.add_done_callback(self._keep_error)
         return task
 
     def create_future(self) -> "asyncio.Future[Any]":
@@ -84,13 +89,13 @@ class SteppedLoop(asyncio.AbstractEventLoop):
         return False
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        if "handle" in context:  # The others are notes on tasks that are dropped with their case.
+        # This includes the error of a task that nobody awaited, once that task is dropped.
+        if "exception" in context:
             self._errors.append(context["exception"])
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         self._timers = [timer for timer in self._timers if timer is not handle]
 
-    def _forget(self, task: "asyncio.Task[Any]") -> None:
-        self._tasks.discard(task)
+    def _keep_error(self, task: "asyncio.Task[Any]") -> None:
         if not task.cancelled() and (error := task.exception()):
             self._errors.append(error)

@@ -14,7 +14,9 @@ async def main():
     await first
     await generate(engine, 2, [2], 1)
     if not engine.req_manager.is_loop_alive():
-        return f"BUG: the next request kills the loop: {engine.req_manager._loop_task.exception()!r}"
+        return (
+            f"BUG: the next request kills the loop: {engine.req_manager._loop_task.exception()!r}"
+        )
     return None
 
 

@@ -11,9 +11,10 @@ import sys
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
-sys.modules.setdefault("xgrammar", MagicMock())
-
 import torch
+
+sys.modules["xgrammar"] = MagicMock()
+
 from lmdeploy.messages import GenerationConfig, PytorchEngineConfig
 from lmdeploy.pytorch.engine import engine as engine_module
 from lmdeploy.pytorch.engine.model_agent import BaseModelAgent

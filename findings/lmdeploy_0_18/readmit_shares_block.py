@@ -13,7 +13,9 @@ async def main():
         twins = [generate(engine, session, prompt, max_tokens) for session in (1, 2)]
         for tokens in await asyncio.gather(*twins):
             if (at := first_difference(tokens, expected)) is not None:
-                return f"BUG: in {blocks} blocks, one of two equal requests goes wrong at token {at}"
+                return (
+                    f"BUG: in {blocks} blocks, one of two equal requests goes wrong at token {at}"
+                )
     return None
 
 

@@ -6,10 +6,11 @@ from array import array
 from collections import deque
 from collections.abc import Iterator
 from io import BytesIO
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-_CODE = (type, ModuleType, FunctionType, CodeType)
+# A waiting coroutine's frame may hold the guard's trace function, and so all of the harness.
+_CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 _BUFFERS = (bytes, bytearray, str, array, BytesIO)
 _LOG_LENGTH_MAX = 1_000_000
 

@@ -64,7 +64,7 @@ class Model:
     def job_of(self, request: str) -> Job:
         """Return the job of a request that an adapter has named."""
         if request not in self.jobs:
-            raise UsageError(f"the adapter's plan names {request!r}, which was never submitted")
+            raise UsageError(f"the adapter names {request!r}, which was never submitted")
         return self.jobs[request]
 
     def prefixes_of(self, job: Job) -> list[int]:

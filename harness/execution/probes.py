@@ -134,7 +134,7 @@ class Prober:
             blocks_above += capacity
 
     def _may_lose_its_window(self) -> bool:
-        """An overlapped step runs past the prompt, and a full pool may take what then slides out."""
+        """An overlapped step runs past the prompt, and a full pool may take what slides out."""
         rules = self._context.rules
         has_window = any(group.kind == "window" for group in self._context.config.groups)
         is_kept = rules.keeps_windows or bool(rules.keeps_checkpoints)

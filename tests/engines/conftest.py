@@ -6,6 +6,11 @@ import sys
 
 import pytest
 
+from kvproof.harness.execution.registry import load_target
+from kvproof.harness.files.baseline import read_baseline
+from kvproof.harness.files.case_file import read_case
+from kvproof.harness.workflows.replay import replay
+
 
 @pytest.fixture
 def baseline(root):
@@ -43,3 +48,24 @@ def reproduce(root):
         return done.stderr.splitlines()[-1]
 
     return run
+
+
+@pytest.fixture
+def check_evidence(root, baseline, replay_on, reproduce):
+    """A bug's case fails as it was saved, the shipped list has it, and its script shows it."""
+
+    def run(folder, name):
+        path = root / "findings" / folder / f"{name}.json"
+        saved = read_case(path)
+        (finding,) = replay_on(saved.target, path).findings
+        assert finding.breach.kind() == saved.finding.kind()
+        loaded = load_target(saved.target)
+        assert replay(saved, path, *loaded, read_baseline(baseline), patience=2.0).known
+        assert reproduce(folder, name).startswith("BUG: ")
+
+    return run
+
+
+@pytest.fixture
+def listed_bugs(baseline):
+    return lambda target: {e.reason for e in read_baseline(baseline).entries if e.names(target)}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SOURCE_FOLDERS = ("harness", "implementation", "reference", "targets")
+SOURCE_FOLDERS = ("harness", "implementation", "kit", "reference", "targets")
 
 
 def run(*command, cwd, exits=0):

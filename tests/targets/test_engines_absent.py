@@ -6,17 +6,18 @@ import pytest
 
 from kvproof.reference.target import UsageError
 from kvproof.targets.engines import releases
-from kvproof.targets.install import SGLANG, VLLM
+from kvproof.targets.install import LMDEPLOY, SGLANG, TOKENSPEED, TRANSFORMERS, VLLM
 from kvproof.testing import load_target
 
 ENGINES = {"vllm": VLLM, "vllm-scheduler": VLLM, "sglang": SGLANG, "sglang-scheduler": SGLANG}
+ENGINES |= {"transformers": TRANSFORMERS, "lmdeploy": LMDEPLOY, "tokenspeed": TOKENSPEED}
 
 
 @pytest.mark.parametrize("name", ENGINES)
 def test_a_missing_engine_says_what_to_install(monkeypatch, name):
     newest = ENGINES[name].releases[0].version
     monkeypatch.setattr(releases, "find_spec", lambda module: None)
-    with pytest.raises(UsageError, match=rf"not installed.*targets\.install \w+=={newest}"):
+    with pytest.raises(UsageError, match=rf"not installed.*targets\.install [\w-]+=={newest}"):
         load_target(name)
 
 

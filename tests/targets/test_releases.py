@@ -28,7 +28,8 @@ each_release = pytest.mark.parametrize(
 
 LOAD_THE_RECORDS = """
 import sys
-sys.modules.update(dict.fromkeys(["sglang", "torch", "vllm"]))  # Importing one now raises.
+ENGINES_AND_TORCH = ["lmdeploy", "sglang", "tokenspeed_scheduler", "torch", "transformers", "vllm"]
+sys.modules.update(dict.fromkeys(ENGINES_AND_TORCH))  # Importing one now raises.
 from kvproof.targets.install import ENGINES
 print(*(engine.title for engine in ENGINES))
 """
@@ -43,6 +44,9 @@ ADAPTER_NEEDS = {
     ("vllm", "scheduler"): set(),  # One adapter serves every release that has it.
     ("sglang", "cache"): {"SglangCache"},
     ("sglang", "scheduler"): set(),
+    ("transformers", "scheduler"): {"TransformersScheduler"},
+    ("lmdeploy", "scheduler"): {"LmdeployScheduler"},
+    ("tokenspeed_scheduler", "scheduler"): {"TokenSpeedScheduler"},
 }
 
 
@@ -68,18 +72,18 @@ def test_the_records_load_without_their_engines():
 @each_release
 def test_the_record_is_complete(engine, release):
     assert ("full",) in release.layouts
-    assert "cache" in release.contracts
+    assert release.contracts
     for contract, options in release.contracts.items():
         assert ADAPTER_NEEDS[engine.module, contract] <= names_defined_in(release.adapter)
         assert all(len(set(values)) > 1 for values in options.values())
     requirements = f"{release.recipe.with_dependencies} {release.recipe.bare}".split()
-    assert [Requirement(text) for text in requirements]
+    assert [Requirement(text) for text in requirements] or release.recipe.is_light
 
 
 @each_release
 def test_the_release_has_tests_and_an_environment_to_run_them(engine, release, root):
     version = Version(release.version)
-    folder = f"tests/engines/{engine.module}_{version.major}_{version.minor}"
+    folder = f"tests/engines/{engine.title.lower()}_{version.major}_{version.minor}"
     tox = (root / "tox.ini").read_text()
     assert list((root / folder).glob("test_*.py"))
     assert folder in tox
@@ -156,13 +160,23 @@ def pip_calls(monkeypatch):
 
 
 @each_release
-def test_the_engine_is_installed_without_its_dependencies(engine, release, pip_calls):
+def test_only_a_light_engine_is_installed_with_its_dependencies(engine, release, pip_calls):
     assert install.main([engine.requirement(release)]) == 0
+    if release.recipe.is_light:
+        (only,) = pip_calls
+        assert only[-2:] == ["--no-warn-conflicts", engine.requirement(release)]
+        return
     first, second = pip_calls
     assert "--no-deps" not in first
     assert set(release.recipe.with_dependencies.split()) <= set(first)
     bare = second[second.index("--no-deps") + 1 :]
     assert bare == [engine.requirement(release), *release.recipe.bare.split()]
+
+
+@pytest.mark.parametrize(("name", "code"), [("tokenspeed-scheduler", 0), ("lmdeploy==0.18.0", 2)])
+def test_torch_is_asked_for_only_if_the_engine_needs_it(name, code, pip_calls, monkeypatch):
+    monkeypatch.setattr(install, "find_spec", lambda module: None)
+    assert install.main([name]) == code
 
 
 def test_no_version_installs_the_newest_with_the_newest_recipe(pip_calls):

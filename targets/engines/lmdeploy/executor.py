@@ -70,8 +70,8 @@ class Agent(agent.BaseModelAgent):  # type: ignore[misc]
     async def _async_model_forward(
         self,
         inputs: Any,
-        return_logits: bool,
-        cache_inputs: Any = None,  # noqa: FBT001
+        return_logits: object,
+        cache_inputs: Any = None,
     ) -> dict[str, Any]:
         """Launch the step between its checkpoints' copies, as `model_forward` does."""
         plans = cache_inputs or INERT

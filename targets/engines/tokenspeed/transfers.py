@@ -1,4 +1,4 @@
-"""A plan's copies, launched in the order and on the streams that the scheduler's headers ask for."""
+"""A plan's copies, in the order and on the streams that the scheduler's headers ask for."""
 
 from typing import Any
 

@@ -20,3 +20,13 @@ def test_code_and_its_globals_are_left_out():
 def test_a_log_counts_only_if_it_can_grow_for_ever():
     assert footprint_of([deque(range(50), maxlen=10_000)]).references == 1
     assert footprint_of([deque(range(50))]).references > 50
+
+
+def test_what_traces_a_waiting_generator_is_not_the_target_s():
+    def waits():
+        yield
+
+    generator = waits()
+    next(generator)
+    generator.gi_frame.f_trace = list(range(10_000)).append
+    assert footprint_of([generator]).references < 100

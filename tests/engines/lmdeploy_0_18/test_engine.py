@@ -1,0 +1,63 @@
+"""LMDeploy 0.18.0's engine under its own loop, and the bugs that were found through it."""
+
+import pytest
+
+from kvproof.testing import load_target
+
+BUGS = [
+    "cancelled_chunk_crash",
+    "decode_checkpoint_ahead",
+    "full_prompt_stays_in_batch",
+    "readmit_shares_block",
+    "stale_decode_row",
+    "state_advanced_twice",
+    "window_never_admitted",
+]
+
+
+@pytest.fixture(autouse=True)
+def _imported():
+    load_target("lmdeploy")  # A patch imports it, which needs the stand-ins.
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_the_bug_has_its_evidence(name, check_evidence):
+    check_evidence("lmdeploy_0_18", name)
+
+
+def test_the_search_meets_the_listed_bugs_and_nothing_new(search, baseline, listed_bugs):
+    result = search("lmdeploy", baseline=baseline, ops=15_000)
+    assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+    assert len(listed_bugs("lmdeploy")) == len(BUGS)
+    assert len(result.known) >= 3
+
+
+@pytest.mark.parametrize("name", ["readmit_shares_block", "state_advanced_twice"])
+def test_freeing_what_is_preempted_mends(name, root, replay_on, monkeypatch):
+    from lmdeploy.pytorch.paging.seq_states.states import ReadyState
+
+    evict = ReadyState.evict
+
+    def evict_and_free(state):
+        evict(state)
+        state.release_paging_resources()
+
+    monkeypatch.setattr(ReadyState, "evict", evict_and_free)
+    case = root / "findings" / "lmdeploy_0_18" / f"{name}.json"
+    assert replay_on("lmdeploy", case).verdict == "pass"
+
+
+def test_a_flaw_in_the_loop_s_own_policy_is_found(found_when_patched):
+    def it_never_prefills(patches):
+        maker = "lmdeploy.pytorch.engine.inputs_maker.InputsMakerAsync"
+        patches.setattr(f"{maker}.do_prefill_default", lambda maker: False)
+
+    assert found_when_patched("lmdeploy", it_never_prefills).property == "progress"
+
+
+def test_a_flaw_in_the_worker_s_batch_is_found(found_when_patched):
+    def decoding_stands_still(patches):
+        patches.setattr("lmdeploy.pytorch.model_inputs.ModelInputs.step", lambda inputs, *_: inputs)
+
+    breach = found_when_patched("lmdeploy", decoding_stands_still)
+    assert breach.property in ("matches-spec", "progress")

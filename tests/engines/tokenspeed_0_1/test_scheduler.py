@@ -1,0 +1,33 @@
+"""TokenSpeed's C++ scheduler 0.1.42, and the bugs that were found through it."""
+
+import pytest
+
+from kvproof.targets.engines.tokenspeed.transfers import Transfers
+
+BUGS = ["refused_retraction", "scattered_pages_stall"]
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_the_bug_has_its_evidence(name, check_evidence):
+    check_evidence("tokenspeed_0_1", name)
+
+
+def test_the_search_meets_the_listed_bugs_and_nothing_new(search, baseline, listed_bugs):
+    result = search("tokenspeed", baseline=baseline, ops=15_000)
+    assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
+    assert len(listed_bugs("tokenspeed")) == len(BUGS)
+    assert all(result.reached[name] for name in ("window_hits", "state_hits", "clears"))
+
+
+@pytest.mark.parametrize("what", ["a write-back", "a snapshot", "a load", "a restore"])
+def test_each_kind_of_copy_is_needed(found_when_patched, what):
+    """The engine is compiled, so the flaw goes into the runtime that the adapter stands for."""
+    launch = Transfers._launch
+
+    def copy_nothing(transfers, kind, copies, *rest):
+        launch(transfers, kind, [] if kind == what else copies, *rest)
+
+    def patch(patches):
+        patches.setattr(Transfers, "_launch", copy_nothing)
+
+    assert found_when_patched("tokenspeed", patch, ops=30_000).property == "right-kv"
