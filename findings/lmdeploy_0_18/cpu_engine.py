@@ -3,6 +3,7 @@
 As in a real model, each token depends on all the KV and the state that its step reads.
 """
 
+# ruff: noqa: E402
 import asyncio
 import contextlib
 import logging
@@ -13,7 +14,7 @@ from unittest.mock import MagicMock
 
 import torch
 
-sys.modules["xgrammar"] = MagicMock()
+sys.modules["xgrammar"] = MagicMock()  # It is imported for structured output.
 
 from lmdeploy.messages import GenerationConfig, PytorchEngineConfig
 from lmdeploy.pytorch.engine import engine as engine_module

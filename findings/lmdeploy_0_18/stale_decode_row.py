@@ -1,4 +1,4 @@
-"""The only decoding request is preempted and stays in the batch. It decodes on while it restarts."""
+"""The only decoding request is preempted, stays in the batch, and decodes as it restarts."""
 
 import asyncio
 

@@ -29,7 +29,7 @@ def test_timers_end_one_at_a_time_and_in_order():
 
     async def sleep(seconds):
         await asyncio.sleep(seconds)
-        woken.append(loop.time())
+        woken.append(asyncio.get_running_loop().time())
 
     for seconds in (3600, 60):
         loop.create_task(sleep(seconds))
@@ -55,11 +55,13 @@ def test_what_a_task_or_a_callback_raises_comes_out(is_task):
     def fail():
         raise KeyError("lost")
 
-    async def fail_later():
-        fail()
+    async def start():
+        if is_task:
+            fail()
+        asyncio.get_running_loop().call_soon(fail)
 
     loop = SteppedLoop()
-    loop.create_task(fail_later()) if is_task else loop.call_soon(fail)
+    loop.create_task(start())
     with pytest.raises(KeyError, match="lost"):
         loop.run_until_blocked()
 
