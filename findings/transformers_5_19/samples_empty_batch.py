@@ -16,5 +16,5 @@ assert all(manager.get_result(timeout=20).error is None for _ in range(2))
 manager.add_request([7] * (PAGE + 1), "again", max_new_tokens=4)
 after_a_hit = errors_of(manager, 1).get("again")
 
-if alone and after_a_hit:
+if all(error and "0 elements" in error for error in (alone, after_a_hit)):
     sys.exit(f"BUG: a prompt of one token, and one that hits all but one, fail with: {alone}")

@@ -123,6 +123,9 @@ class Profile:
         if contract == "scheduler":
             has = self.capabilities[contract]
             names |= {count for method, count in _COUNT_OF_METHOD.items() if method not in has}
+            keeps_a_window = rules.keeps_windows or rules.keeps_checkpoints
+            if not keeps_a_window and all("window" in layout for layout in rules.layouts):
+                names.add("hits")  # Many engines turn their prefix cache off for a window.
         if rules.live_requests_max == 1:
             names |= {"batches", "forks"}
         if rules.ring_windows and not rules.keeps_windows and contract != "tree":

@@ -7,6 +7,7 @@ import pytest
 from kvproof import Config, Copy, Plan, Prompt, Rules, Scheduler, Target, Work
 from kvproof.harness.cases.case import Breach, Case
 from kvproof.harness.cases.ops import Abort, Schedule, Submit
+from kvproof.harness.cases.profile import Profile
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.cases.results import Finding, Subject
 from kvproof.harness.cli.templates.scheduler import Adapter
@@ -35,6 +36,19 @@ def test_it_passes_with_no_abort_and_no_clear_and_says_so(search, scheduler):
     assert not result.reached["aborts"]
     for method in ("abort", "clear", "submit_samples"):
         assert f"{method} (the adapter does not offer it)" in result.skipped
+
+
+@pytest.mark.parametrize(
+    ("rules", "needs_hits"),
+    [
+        (Rules(layouts=(("window",),)), False),
+        (Rules(layouts=(("window",),), keeps_windows=True), True),
+        (Rules(layouts=(("full",), ("window",))), True),
+    ],
+)
+def test_a_pass_needs_hits_unless_every_layout_has_a_window_that_is_not_kept(rules, needs_hits):
+    profile = Profile(("scheduler",), rules, {"scheduler": frozenset()})
+    assert ("hits" in profile.must_reach("scheduler")) == needs_hits
 
 
 def test_a_case_with_an_abort_is_no_pass_without_one(replay_on, regression):
