@@ -147,7 +147,20 @@ class LmdeployScheduler:
         held = {block for each in sequences for block in each.logical_blocks.get_real_blocks()}
         capacity = blocks.num_gpu_blocks - _RESERVED_BLOCKS
         free = blocks.get_num_free_gpu_blocks()
-        return {"device": Counters(capacity, free, len(held), cached=capacity - free - len(held))}
+        cached = _blocks_in(scheduler.block_trie) - held
+        return {"device": Counters(capacity, free, len(held), cached=len(cached))}
+
+
+def _blocks_in(trie: Any) -> set[int]:
+    """Return those of its nodes, and the copies of last blocks that its checkpoints keep."""
+    blocks, nodes = set(), list(trie._roots.values())
+    while nodes:
+        node = nodes.pop()
+        nodes += node.children.values()
+        blocks.add(node.block_id)
+        if node.state_checkpoint:
+            blocks.add(node.state_checkpoint.frozen_block_id)
+    return {block for block in blocks if block >= 0}
 
 
 def _new_engine(config: Config) -> Any:

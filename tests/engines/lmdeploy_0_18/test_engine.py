@@ -61,3 +61,11 @@ def test_a_flaw_in_the_worker_s_batch_is_found(found_when_patched):
 
     breach = found_when_patched("lmdeploy", decoding_stands_still)
     assert breach.property in ("matches-spec", "progress")
+
+
+def test_a_leak_is_found(found_when_patched):
+    def nothing_is_freed(patches):
+        manager = "lmdeploy.pytorch.paging.block_manager.DefaultBlockManager"
+        patches.setattr(f"{manager}.free", lambda _, sequence: sequence.logical_blocks.reset())
+
+    assert found_when_patched("lmdeploy", nothing_is_freed).property == "no-leak"
