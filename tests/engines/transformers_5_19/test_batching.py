@@ -1,5 +1,6 @@
 """The continuous batching of transformers 5.19.0, and the bugs that were found through it."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from transformers.generation.continuous_batching.offloading_manager import Offlo
 from transformers.generation.continuous_batching.requests import RequestStatus
 from transformers.generation.continuous_batching.scheduler import Scheduler
 
+from kvproof.harness.cli.main import main
 from kvproof.testing import load_target
 
 BUGS = [
@@ -16,6 +18,7 @@ BUGS = [
     "cancel_hang",
     "oversize_fails_all",
     "samples_empty_batch",
+    "samples_outgrow_table",
     "swap_pool_crash",
 ]
 
@@ -23,6 +26,15 @@ BUGS = [
 @pytest.mark.parametrize("name", BUGS)
 def test_the_bug_has_its_evidence(name, check_evidence):
     check_evidence("transformers_5_19", name)
+
+
+def test_the_readme_shows_what_a_replay_prints(root, capsys, monkeypatch):
+    (shown,) = re.findall(r"^```text\n(.*?)^```$", (root / "README.md").read_text(), re.M | re.S)
+    command, *lines = shown.splitlines()
+    monkeypatch.chdir(root)
+    assert main(command.removeprefix("$ kvproof ").split()) == 1
+    printed = capsys.readouterr().out.splitlines()
+    assert [line for line in lines if line not in printed and line.strip() != "..."] == []
 
 
 def test_the_search_meets_the_listed_bugs_and_nothing_new(search, baseline, listed_bugs):
@@ -61,7 +73,7 @@ def mend_sampling(patches):
     schedule = Scheduler._schedule_request
 
     def queue_samples_apart(scheduler, state, tokens, *rest):
-        if len(tokens) == 1:
+        if len(tokens) <= 2:
             children, state.num_children = state.num_children, 0
             for index in range(children):
                 child = state.create_equivalent_initial_request()
