@@ -26,6 +26,7 @@ class _Job:
     length_asked: int  # With all of its `max_tokens`, for which an engine may want room.
     last_sampled: int = 0
     last_delivered: int = 0
+    computed_since_abort: int = 0  # The furthest end of such a step.
     has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
     may_end_early: bool = False  # Its load failed, it is too long, or it wants no output.
     has_had_company: bool = False  # Another request may have held blocks, or waited for its own.
@@ -53,14 +54,14 @@ class Progress(Check):
         self._idle_steps = 0
         self._steps_since_a_copy = _IDLE_STEPS_OF_A_STANDSTILL
         self._has_progressed = False
-        self._has_aborted = False  # There is no telling how long such a request lingers.
+        self._aborted_jobs: dict[str, _Job] = {}  # There is no telling how long these linger.
 
     @hears(facts.Submitted)
     def _submitted(self, fact: facts.Submitted) -> None:
         if fact.is_queued:
             may_end_early = is_too_large(self.context.room, fact) or fact.forgoes_output
             job = _Job(fact.script, fact.length_asked, may_end_early=may_end_early)
-            job.has_had_company = bool(self._live) or self._has_aborted
+            job.has_had_company = bool(self._live or self._aborted_jobs)
             if len(self._live) == 1:
                 next(iter(self._live.values())).has_had_company = True
             self._live[fact.request] = job
@@ -100,8 +101,16 @@ class Progress(Check):
 
     @hears(facts.Aborted)
     def _aborted(self, fact: facts.Aborted) -> None:
-        del self._live[fact.request]
-        self._has_aborted = True
+        self._aborted_jobs[fact.request] = self._live.pop(fact.request)
+
+    @hears(facts.Planned)
+    def _planned(self, fact: facts.Planned) -> None:
+        """An engine may take an aborted request to its next token, while the others wait."""
+        for reader in fact.batch:
+            if job := self._aborted_jobs.get(reader.name):
+                end = min(reader.end, len(job.script.symbols))
+                if end > job.computed_since_abort:
+                    job.computed_since_abort, self._has_progressed = end, True
 
     @hears(facts.ReportedEnded)
     def _ended(self, fact: facts.ReportedEnded) -> None:

@@ -83,6 +83,24 @@ def test_too_many_steps_with_no_new_token(history, is_idle, how):
     assert history("scheduler").verdict(SUBMITTED, facts.Draining(), *turns) == f"progress: {how}"
 
 
+@pytest.mark.parametrize(
+    ("ends", "verdict"),
+    [
+        (range(1, 31), None),
+        ([1] * 30, "progress: the same work is done again and again"),
+        (range(61, 91), "progress: the same work is done again and again"),
+    ],
+    ids=["new chunks", "one chunk again", "past its last token"],
+)
+def test_a_request_may_wait_while_an_aborted_one_finishes_its_prompt(history, ends, verdict):
+    h = history("scheduler")
+    steps = []
+    for end in ends:
+        steps += facts.Planned([h.reader("B", [1] * end)]), facts.DrainStep(is_idle=False)
+    before = h.submitted("B", [1] * 60), facts.Aborted("B"), SUBMITTED, facts.Draining()
+    assert h.verdict(*before, *steps) == verdict
+
+
 def test_a_new_token_starts_the_count_again_and_an_old_one_does_not(history):
     h = history("scheduler")
     turn, sampled = facts.DrainStep(is_idle=False), facts.Sampled("A", 2)
