@@ -117,7 +117,7 @@ class Prober:
         config = self._context.config
         if config.block_size + self._context.rules.hit_margin > self._context.room.longest_prompt():
             return
-        if self._may_lose_its_window():
+        if self._may_lose_its_window_or_state():
             return
         # Twice this, with blocks to spare, does not fill a new pool, so that its hit is owed there.
         blocks = min(max(self._half_pool() - 2, 1), _DEVICE_BLOCKS_MAX)
@@ -133,12 +133,13 @@ class Prober:
                 yield _Probe(tier, self._prompt(tier, 1), blocks_above)
             blocks_above += capacity
 
-    def _may_lose_its_window(self) -> bool:
-        """An overlapped step runs past the prompt, and a full pool may take what slides out."""
+    def _may_lose_its_window_or_state(self) -> bool:
+        """An overlapped step runs past the prompt, and a full pool may take what it leaves."""
         rules = self._context.rules
-        has_window = any(group.kind == "window" for group in self._context.config.groups)
-        is_kept = rules.keeps_windows or bool(rules.keeps_checkpoints)
-        return has_window and not is_kept and self._context.reached["overlapped_steps"] > 0
+        if rules.keeps_checkpoints or not self._context.reached["overlapped_steps"]:
+            return False
+        is_kept = {"full": True, "window": rules.keeps_windows, "state": rules.keeps_states}
+        return not all(is_kept[group.kind] for group in self._context.config.groups)
 
     def _prompt(self, tier: Tier, blocks: int) -> PromptData:
         length = blocks * self._context.config.block_size + self._context.rules.hit_margin

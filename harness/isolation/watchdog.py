@@ -23,6 +23,7 @@ from kvproof.harness.cases.failures import Killed, Stalled
 from kvproof.harness.cases.ops import name_of
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.isolation import guard
+from kvproof.harness.isolation.busy_machine import cpu_seconds_of, patience_used
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.stacks import FRAMES_MAX
 from kvproof.reference.target import UsageError
@@ -95,12 +96,13 @@ class Child:
     def __init__(self, work: Work, patience: float) -> None:
         self.is_running = True
         # The child's own timer speaks first, if Python is still running there.
-        self._silent_polls_max = (patience * 1.2 + 0.5) / _POLL_SECONDS
+        self._silent_seconds_max = patience * 1.2 + 0.5
         self._patience = patience
         self._journal = Journal()
         self._dump = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._pulses = 0
         self._silent_polls = 0
+        self._cpu_when_it_fell_silent = 0.0
         self._polled_at = 0.0
         self.connection, sender = Pipe(duplex=False)
         sys.stdout.flush()
@@ -157,8 +159,15 @@ class Child:
         elif time.monotonic() - self._polled_at >= _POLL_SECONDS:
             self._polled_at = time.monotonic()
             self._silent_polls += 1
+            if self._silent_polls == 1:
+                self._cpu_when_it_fell_silent = cpu_seconds_of(self._pid)
         factor = guard.CONSTRUCTOR_PATIENCE_FACTOR if self._journal.is_building else 1
-        return self._silent_polls > self._silent_polls_max * factor
+        allowed = self._silent_seconds_max * factor
+        silent_seconds = self._silent_polls * _POLL_SECONDS
+        if silent_seconds <= allowed:
+            return False
+        cpu_seconds = cpu_seconds_of(self._pid) - self._cpu_when_it_fell_silent
+        return patience_used(silent_seconds, cpu_seconds) > allowed
 
     def _is_paused(self) -> bool:
         """Say whether SIGSTOP holds the child. The news is left to be read again."""

@@ -1,5 +1,7 @@
 """TokenSpeed's C++ scheduler 0.1.42, and the bugs that were found through it."""
 
+from pathlib import Path
+
 import pytest
 
 from kvproof.targets.engines.tokenspeed.transfers import Transfers
@@ -10,6 +12,13 @@ BUGS = ["refused_retraction", "scattered_pages_stall"]
 @pytest.mark.parametrize("name", BUGS)
 def test_the_bug_has_its_evidence(name, check_evidence):
     check_evidence("tokenspeed_0_1", name)
+
+
+@pytest.mark.parametrize(
+    "name", ["overlapped_step_takes_a_state", "waits_behind_an_aborted_prompt"]
+)
+def test_what_it_does_by_design_is_no_finding(name, replay_on):
+    assert replay_on("tokenspeed", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
 
 
 def test_the_search_meets_the_listed_bugs_and_nothing_new(search, baseline, listed_bugs):
