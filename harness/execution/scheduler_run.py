@@ -297,7 +297,9 @@ class SchedulerRun(Run):
             return False
         length = job.script.prompt_length + job.max_tokens
         if self.context.limits.preallocates is None:
-            length += _TOKENS_ANY_ENGINE_MAY_PREALLOCATE
+            # It may also want room for a whole window, however short the request is.
+            widest = max(group.sinks + group.window for group in self.config.groups)
+            length = max(length, widest) + _TOKENS_ANY_ENGINE_MAY_PREALLOCATE
         return self.context.room.fits_with_ease(length)
 
     def _fits_a_larger_pool(self, job: Job) -> bool:

@@ -4,7 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from kvproof import Config, Group
+from kvproof.harness.cases import ops
+from kvproof.harness.cases.case import Case
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.single_case import run_guarded
 from kvproof.targets.engines.tokenspeed.transfers import Transfers
+from kvproof.testing import load_target
 
 BUGS = ["refused_retraction", "scattered_pages_stall"]
 
@@ -19,6 +25,14 @@ def test_the_bug_has_its_evidence(name, check_evidence):
 )
 def test_what_it_does_by_design_is_no_finding(name, replay_on):
     assert replay_on("tokenspeed", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
+
+
+def test_a_refusal_for_want_of_a_whole_window_raises_no_doubt():
+    groups = Group("full"), Group("window", window=853)
+    config = Config(2, 91, groups=groups, options={"budget_blocks": 1})
+    case = Case("scheduler", config, (ops.Submit("A", PromptData((1,) * 12), (1,)),))
+    reached = run_guarded(load_target("tokenspeed"), case, patience=5).reached
+    assert (reached["refusals"], reached["doubtful_refusals"]) == (1, 0)
 
 
 def test_the_search_meets_the_listed_bugs_and_nothing_new(search, baseline, listed_bugs):
