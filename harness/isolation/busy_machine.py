@@ -1,11 +1,15 @@
-"""Tell a child that is stuck from one that is computing on a share of a core."""
+"""Tell a target that is stuck from one that is computing on a share of a core."""
 
 import sys
 from pathlib import Path
 
+BUSY_SHARE_MIN = 0.1
+"""With less of a core than this, a target counts as waiting."""
+
+STRETCH_MAX = 4
+"""However little of a core it gets, a target has at most this many times its patience."""
+
 _TICKS_PER_SECOND = 100  # Linux gives every program its times in this unit.
-_BUSY_SHARE_MIN = 0.1
-_STRETCH_MAX = 4
 
 
 def cpu_seconds_of(pid: int) -> float:
@@ -20,6 +24,6 @@ def cpu_seconds_of(pid: int) -> float:
 
 def patience_used(silent_seconds: float, cpu_seconds: float) -> float:
     """A child that waits pays for all its silence, and one that computes for the time it got."""
-    if cpu_seconds < silent_seconds * _BUSY_SHARE_MIN:
+    if cpu_seconds < silent_seconds * BUSY_SHARE_MIN:
         return silent_seconds
-    return min(silent_seconds, max(cpu_seconds, silent_seconds / _STRETCH_MAX))
+    return min(silent_seconds, max(cpu_seconds, silent_seconds / STRETCH_MAX))

@@ -15,6 +15,7 @@ from types import CodeType, FrameType
 from typing import Any, Literal, TypeVar
 
 from kvproof.harness.cases.failures import THREAD, Hung, Raised
+from kvproof.harness.isolation.busy_machine import BUSY_SHARE_MIN, STRETCH_MAX
 from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.stacks import (
     Frames,
@@ -320,7 +321,7 @@ def _cut_behind(error: BaseException | None) -> _Cut | None:
 
 
 def _is_busy(cpu_seconds: float) -> bool:
-    return cpu_seconds > _TICK_SECONDS / 10
+    return cpu_seconds > _TICK_SECONDS * BUSY_SHARE_MIN
 
 
 def _charge_for_tick(cpu_seconds: float) -> float:
@@ -329,7 +330,7 @@ def _charge_for_tick(cpu_seconds: float) -> float:
     No clock on the wall is read, so a paused process is not taken for hung. A call that computes
     pays only for the time that it was given, so nor is one on a busy machine.
     """
-    return max(cpu_seconds, _TICK_SECONDS / 4) if _is_busy(cpu_seconds) else _TICK_SECONDS
+    return max(cpu_seconds, _TICK_SECONDS / STRETCH_MAX) if _is_busy(cpu_seconds) else _TICK_SECONDS
 
 
 def _is_the_guards(frame: FrameType) -> bool:

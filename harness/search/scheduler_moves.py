@@ -120,7 +120,8 @@ class SchedulerMoves(Moves[SchedulerRun]):
         if not self.menu.uses_samples or sometimes(choose):
             return ()
         others = [self.palette.tokens(choose, 1 + choose(len(first))) for _ in range(2)]
-        return tuple(pick(choose, (first, *others)) for _ in range(1 + tailed(choose, 2, most=8)))
+        sample_count = 1 + tailed(choose, 2, most=8)
+        return tuple(pick(choose, (first, *others)) for _ in range(sample_count))
 
     def plain_submit(self, choose: Choose, prompt: PromptData) -> ops.Submit:
         """Return the op that queues this prompt for one token, with no feature."""

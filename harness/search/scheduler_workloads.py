@@ -9,6 +9,7 @@ from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
 from kvproof.harness.search.workloads import by_weight
+from kvproof.reference.vocabulary import Config
 
 _CONTESTS = 5
 _LATECOMERS = (1, 2, 3)
@@ -66,7 +67,7 @@ def brim(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
 def limit_seekers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """Bisect for the longest request that it takes. More of about that length follow short ones."""
     config, palette = moves.run.config, moves.palette
-    taken, refused = 1, (min(sum(config.capacities), _FILLED_BLOCKS_MAX) + 1) * config.block_size
+    taken, refused = 1, _too_long_for(config)
     while refused - taken > 1 and not moves.is_stuck:
         length = (taken + refused) // 2
         visit = moves.plain_submit(choose, palette.fresh_prompt(choose, length))
@@ -84,8 +85,7 @@ def limit_seekers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
 
 def gatecrashers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
     """Among plain requests comes one whose prompt, or whose output, no pool could hold."""
-    config, palette = moves.run.config, moves.palette
-    too_long = (min(sum(config.capacities), _FILLED_BLOCKS_MAX) + 1) * config.block_size
+    palette, too_long = moves.palette, _too_long_for(moves.run.config)
     for _ in range(_GATECRASHERS):
         yield from by_weight(choose, moves, 1 + choose(4))
         prompt_length = too_long - pick(choose, _OUTPUTS_OF_GATECRASHERS)
@@ -177,3 +177,8 @@ def conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         so_far = moves.run.submitted[turn.request].with_its_answer()
         prompt = so_far.followed_by(palette.tokens(choose, palette.length(choose, blocks=1)))
         next_turns.append(replace(moves.submit_of(choose, prompt, 1 + choose(4)), flags=turn.flags))
+
+
+def _too_long_for(config: Config) -> int:
+    """Return a length one block past all the pools, or past the most that a workload fills."""
+    return (min(sum(config.capacities), _FILLED_BLOCKS_MAX) + 1) * config.block_size
