@@ -14,6 +14,8 @@ from lmdeploy.pytorch.engine.engine_loop import build_engine_loop
 from lmdeploy.pytorch.engine.request import RequestType
 from lmdeploy.pytorch.messages import MessageStatus, SamplingParam
 from lmdeploy.pytorch.paging import prefill_scheduler
+from lmdeploy.pytorch.paging.block_manager import base_block_manager
+from lmdeploy.pytorch.paging.block_trie import kv_lifecycle
 from lmdeploy.pytorch.strategies.ar import sequence
 from torch.profiler import record_function
 
@@ -24,6 +26,10 @@ from kvproof.targets.engines.lmdeploy.tested import options_of, session_length
 
 _RESERVED_BLOCKS = 1
 _SECONDS_PER_READING = 0.001
+_SECONDS_PER_USE_OF_BLOCKS = 0.05  # It keeps whole seconds, so some uses tie and some do not.
+
+# Of blocks that tie, it evicts the one whose node has the lowest address. A replay needs one order.
+kv_lifecycle.id = lambda node: (node.block_id, id(node))
 
 
 @dataclass
@@ -37,10 +43,11 @@ class LmdeployScheduler:
     """A Scheduler with a loop of its own. It aborts, and has no clear."""
 
     def __init__(self, config: Config) -> None:
-        clock = SimpleNamespace(perf_counter=count(step=_SECONDS_PER_READING).__next__)
+        clock = _counting_clock(_SECONDS_PER_READING)
         self._swaps: list[Swap] = [
             (prefill_scheduler, "time", clock),  # A long prompt moves up the queue as it ages.
             (sequence, "time", clock),
+            (base_block_manager, "time", _counting_clock(_SECONDS_PER_USE_OF_BLOCKS)),
             (record_function, "__enter__", INERT),  # The profiler's marks cost a third of the time.
             (record_function, "__exit__", lambda *_: None),
         ]
@@ -149,6 +156,10 @@ class LmdeployScheduler:
         free = blocks.get_num_free_gpu_blocks()
         cached = _blocks_in(scheduler.block_trie) - held
         return {"device": Counters(capacity, free, len(held), cached=len(cached))}
+
+
+def _counting_clock(seconds_per_reading: float) -> SimpleNamespace:
+    return SimpleNamespace(perf_counter=count(step=seconds_per_reading).__next__)
 
 
 def _blocks_in(trie: Any) -> set[int]:

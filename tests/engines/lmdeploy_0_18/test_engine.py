@@ -1,7 +1,15 @@
 """LMDeploy 0.18.0's engine under its own loop, and the bugs that were found through it."""
 
+import time
+from itertools import count
+
 import pytest
 
+from kvproof import Config
+from kvproof.harness.cases import ops
+from kvproof.harness.cases.case import Case
+from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.execution.single_case import run_guarded
 from kvproof.testing import load_target
 
 BUGS = [
@@ -45,6 +53,28 @@ def test_freeing_what_is_preempted_mends(name, root, replay_on, monkeypatch):
     monkeypatch.setattr(ReadyState, "evict", evict_and_free)
     case = root / "findings" / "lmdeploy_0_18" / f"{name}.json"
     assert replay_on("lmdeploy", case).verdict == "pass"
+
+
+def survivors_of_an_eviction():
+    """Eight prompts leave a block each, and a long one takes the room of about half of those."""
+    prompts = [PromptData((token,) * 5) for token in range(10, 18)]
+    served = [ops.Submit(f"A{at}", prompt) for at, prompt in enumerate(prompts)]
+    evicting = (*served, ops.Schedule(20), ops.Submit("B", PromptData((9,) * 53)), ops.Schedule(20))
+    config = Config(4, 20, options={"prefix_caching": True, "batch_max": 4})
+    survivors = []
+    for prompt in prompts:
+        case = Case("scheduler", config, (*evicting, ops.Submit("C", prompt), ops.Schedule(5)))
+        if run_guarded(load_target("lmdeploy"), case, patience=5).reached["hits"]:
+            survivors.append(prompt)
+    return survivors
+
+
+def test_what_it_evicts_depends_on_neither_the_clock_nor_addresses(monkeypatch):
+    survivors = survivors_of_an_eviction()
+    assert 0 < len(survivors) < 8
+    monkeypatch.setattr(time, "perf_counter", count(step=-1).__next__)
+    monkeypatch.setattr("builtins.id", lambda thing, address_of=id: -address_of(thing))
+    assert survivors_of_an_eviction() == survivors
 
 
 def test_a_flaw_in_the_loop_s_own_policy_is_found(found_when_patched):
