@@ -10,6 +10,7 @@ from kvproof.harness.cases import ops
 from kvproof.harness.cases.case import Case
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
+from kvproof.harness.files.baseline import read_baseline
 from kvproof.testing import load_target
 
 BUGS = [
@@ -53,6 +54,24 @@ def test_freeing_what_is_preempted_mends(name, root, replay_on, monkeypatch):
     monkeypatch.setattr(ReadyState, "evict", evict_and_free)
     case = root / "findings" / "lmdeploy_0_18" / f"{name}.json"
     assert replay_on("lmdeploy", case).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("b_stops", "clue"),
+    [(False, "the pool has little room to spare"), (True, "a request nearly fills the full pool")],
+)
+def test_the_stall_after_a_leaked_hit_is_listed(b_stops, clue, baseline):
+    """C preempts A, whose next hit is a block of C's. Nothing frees that block again."""
+    shared = (2, 1, 1, 2, 1, 1, 1, 2, 1)
+    steps = (
+        ops.Submit("A", PromptData(shared), (2, 1, 3), stops=True),
+        ops.Submit("B", PromptData((1,) * 7), (1,) * 6, stops=b_stops),
+        ops.Submit("C", PromptData((*shared, 2, 2, 1, 1, 1))),
+    )
+    config = Config(2, 9, options={"prefix_caching": True, "prefill_blocks": 4})
+    outcome = run_guarded(load_target("lmdeploy"), Case("scheduler", config, steps), patience=5)
+    assert outcome.breach.cause.startswith(clue)
+    assert any(entry.covers("lmdeploy", outcome, {}) for entry in read_baseline(baseline).entries)
 
 
 def survivors_of_an_eviction():
