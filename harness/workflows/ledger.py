@@ -96,8 +96,10 @@ class Ledger:
         if best:
             refuse_if_fork_is_to_blame(self._target, best, patience)
             self._settle(file, best, suspect.seconds)
+            assert best.breach is not None
+            # A case may shrink into a second bug, which says nothing of the first.
+            is_placed = _names_a_place(best) and best.breach.kind() == outcome.breach.kind()
             # Another case would only name the same place again, or take as long as this one.
-            is_placed = _names_a_place(best) and not _has_drifted(best, suspect.lead)
             file.is_closed = is_placed and Remark.ONLY_SLOW not in remarks
             file.is_closed |= Remark.OUT_OF_TIME in remarks
         return remarks
@@ -170,12 +172,6 @@ class Ledger:
 
 def _names_a_place(outcome: Outcome) -> bool:
     return Lead.of(outcome).property in ("terminates", "no-crash")
-
-
-def _has_drifted(shrunk: Outcome, lead: Lead) -> bool:
-    """A case may shrink into a second bug, which says nothing of the first."""
-    reached = Lead.of(shrunk)
-    return (reached.property, reached.signature) != (lead.property, lead.signature)
 
 
 def _is_one_bug(one: Breach, other: Breach) -> bool:
