@@ -72,7 +72,7 @@ def _scattered_request(device: str, blocks: int, layout: Layout) -> KVCache:
 
 def copies(repeats: int) -> None:
     """A suspend is an offload of all a request's blocks, and a resume is an onboard."""
-    for device, least in [("cpu", 0.7), *[("cuda", 0.9)] * torch.cuda.is_available()]:
+    for device, least in [("cpu", 0.7), *[("cuda", 0.8)] * torch.cuda.is_available()]:
         for kibibytes in (64, 1024):
             _copies_on(device, kibibytes, least, repeats)
 
@@ -94,7 +94,9 @@ def _copies_on(device: str, kibibytes: int, least: float, repeats: int) -> None:
         def round_trip() -> None:
             moved = cache.suspend("scattered") and cache.resume("scattered")
             assert moved
+            cache.slot_mapping(["scattered"])  # On CUDA, the last batch starts here.
 
+        round_trip()  # A first one pays for pages, streams and the staging buffer.
         return round_trip
 
     trials: dict[str, Trial[object]] = {

@@ -108,7 +108,7 @@ def memory(sides: Sides, prompts: Sequence[Any]) -> None:
 
 def on_the_trace(sides: Sides, prompts: Sequence[Any], repeats: int) -> None:
     for as_lists, targets in (
-        (False, {"SGLang": 10, "vLLM": 60}),
+        (False, {"SGLang": 12, "vLLM": 75}),
         (True, {"SGLang": 4, "vLLM": 15}),
     ):
         for tokens in (2**20, 2**22):

@@ -11,4 +11,5 @@ from kvproof.testing import load_target, machine_tests
 )
 def test_machines(run, request, device):
     target = load_target("builtin", device=device)
-    machine_tests(target, contracts=["cache"], ops=1)(run, request)
+    # A worker's first call starts CUDA, which takes seconds.
+    machine_tests(target, contracts=["cache"], ops=1, patience=60)(run, request)

@@ -3,11 +3,12 @@
 from kvproof.implementation.allocator import Run
 from kvproof.implementation.keys import TOKEN_BYTES, Key
 from kvproof.implementation.lookup import servable_depth
+from kvproof.implementation.preview import blocks_to_admit
 from kvproof.implementation.request import Request
 from kvproof.implementation.store import Store
 from kvproof.implementation.tables import AttentionTable
 from kvproof.implementation.tree import Node
-from kvproof.reference.vocabulary import Config, Prompt
+from kvproof.reference.vocabulary import Config, Preview, Prompt
 
 
 class _LostRun(Exception):
@@ -40,13 +41,30 @@ class Admission:
                 self._store.statistics["failed_onboards"] += 1
                 self._store.drop(lost.run)
 
+    def preview(self, prompt: Prompt, key: Key, budget: int) -> Preview:
+        """Return what `admit` would find, if no lower tier fails it."""
+        size, length = self._block_size, len(key.data) // TOKEN_BYTES
+        node, depth = self._look_up(prompt, key, length - 1)
+        part = self._find_part(node, depth, key)[1] if node and self._partial_reuse else 0
+        hit = min(depth * size + part, length - 1)
+        end = min(length, hit + budget)
+        path = node.path() if node else []
+        fits = all(
+            blocks_to_admit(device, path, depth, end, size) <= device.available
+            for device in self._store.devices
+        )
+        return Preview(hit, fits)
+
     def _attempt(self, prompt: Prompt, key: Key, budget: int) -> Request | None:
         length = len(key.data) // TOKEN_BYTES
-        node = self._look_up(prompt, key, length - 1)  # The last token runs, for its logits.
-        tip = node if node and node.end else None  # A root is no hit.
+        node, depth = self._look_up(prompt, key, length - 1)  # The last token runs, for logits.
+        sources: list[int] = []
+        part = 0
+        if node and self._partial_reuse:
+            sources, part = self._find_part(node, depth, key)
+        tip = self._store.tree.cut(node, depth) if node and depth else None
         request = Request(self._store, prompt, key, tip)
         whole = request.computed  # Tokens in shared blocks. `part` more are copied.
-        sources, part = self._find_part(node, key) if node and self._partial_reuse else ([], 0)
         hit = min(whole + part, length - 1) if part else whole
         end = min(length, hit + budget)
         shared_runs = request.shared_runs()
@@ -71,25 +89,32 @@ class Admission:
         request.computed = hit
         return request
 
-    def _look_up(self, prompt: Prompt, key: Key, limit: int) -> Node[Run] | None:
-        """Return the node that ends the longest usable hit of at most `limit` tokens."""
+    def _look_up(self, prompt: Prompt, key: Key, limit: int) -> tuple[Node[Run] | None, int]:
+        """Find the longest usable hit of at most `limit` tokens.
+
+        Return the node that holds its last block, or the root if there is none, and its depth.
+        """
         tree = self._store.tree
         root = tree.roots.get(prompt.scope)
         if root is None:
-            return None
+            return None, 0
         node, depth = tree.descend(root, key, limit // self._block_size)
         if self._may_have_gaps:
             depth = servable_depth(node, depth, self._groups, self._block_size)
-        return tree.cut(node, depth)
+        while node.parent is not None and depth <= node.start:
+            node = node.parent
+        return node, depth
 
-    def _find_part(self, node: Node[Run], key: Key) -> tuple[list[int], int]:
+    def _find_part(self, node: Node[Run], depth: int, key: Key) -> tuple[list[int], int]:
         """Return each group's block that holds the start of the next one, and how many tokens."""
-        child, shared = self._store.tree.closest_child(node, key)
-        runs = [run for run in child.values if run] if child else []
+        holder, shared = self._store.tree.closest_block(node, depth, key)
+        runs = [run for run in holder.values if run] if holder else []
         all_on_device = [run.allocator for run in runs] == self._store.devices
         if not all_on_device:
             return [], 0
-        return [run.blocks[0] for run in runs], min(shared, self._block_size - 1)
+        return [run.blocks[depth - run.node.start] for run in runs], min(
+            shared, self._block_size - 1
+        )
 
     def _copy_part(self, request: Request, sources: list[int]) -> None:
         # A source may have just been evicted. Its contents last until something is written there,
@@ -103,7 +128,11 @@ class Admission:
     def _onboard_hit(self, request: Request) -> None:
         for index, table in enumerate(request.tables):
             # Evicting for one group can split the path, so each group walks it afresh.
-            table.adopt(self._onboard(request.shared_runs()[index]))
+            runs = request.shared_runs()[index]
+            below = [run for run in runs if run.allocator is not table.device]
+            # All the victims leave before any block arrives, so that each way is one batch.
+            self._store.make_room(table.device, sum(len(run.blocks) for run in below))
+            table.adopt(self._onboard(runs))
 
     def _onboard(self, runs: list[Run]) -> list[Run]:
         """Bring a group's runs to the device, shallowest first, and return them as they now are."""

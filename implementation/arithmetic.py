@@ -1,5 +1,7 @@
 """Block, window and prefix arithmetic, as pure functions that can be proved."""
 
+from collections.abc import Iterator, Sequence
+
 
 def blocks_for(tokens: int, block_size: int) -> int:
     """Return how many blocks hold this many tokens."""
@@ -20,6 +22,19 @@ def victim_length(run_length: int, missing: int, room_below: int) -> int:
     """Return how many blocks to evict from a run's tail, given the room in the next tier down."""
     length = run_length if run_length < missing else missing
     return room_below if 0 < room_below < length else length
+
+
+def stretches(sources: Sequence[int], targets: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Yield (source, target, count) for each stretch that is consecutive on both sides."""
+    first = 0
+    for at in range(1, len(sources) + 1):
+        if (
+            at == len(sources)
+            or sources[at] != sources[at - 1] + 1
+            or targets[at] != targets[at - 1] + 1
+        ):
+            yield sources[first], targets[first], at - first
+            first = at
 
 
 def common_prefix(run: bytes, data: bytes | bytearray, offset: int) -> int:

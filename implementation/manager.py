@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kvproof.implementation import inspection
 from kvproof.implementation.admission import Admission
 from kvproof.implementation.audit import find_flaws
+from kvproof.implementation.copy_log import CopyLog
 from kvproof.implementation.errors import MisuseError
 from kvproof.implementation.events import Announcer, Listener, entries_of
 from kvproof.implementation.keys import TOKEN_BYTES, Key, encode_tokens
@@ -20,7 +21,19 @@ from kvproof.implementation.request import Request
 from kvproof.implementation.roster import Roster
 from kvproof.implementation.slots import all_slots, step_slots
 from kvproof.implementation.store import Mover, Store
-from kvproof.reference.vocabulary import Config, Counters, Entry, Event, Link, Prompt, Snapshot
+from kvproof.reference.vocabulary import (
+    Config,
+    Copy,
+    Counters,
+    Entry,
+    Event,
+    Link,
+    Preview,
+    Prompt,
+    Snapshot,
+)
+
+_PLACEHOLDER = 0  # Any id will do: it is replaced before it can be published.
 
 
 class _AnnouncingLock:
@@ -52,11 +65,18 @@ def _new_part(request: Hashable, live: Request, data: bytes, *, drafts: bool) ->
         raise MisuseError(f"no tokens were given for request {request!r}")
     if drafts and expected:
         raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
-    if live.drafts and not drafts:
+    if (live.drafts and not drafts) or live.has_drafts_in_flight:
         raise MisuseError(f"request {request!r} must commit its drafts before it extends")
     if not data.startswith(expected):
         raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
     return data[len(expected) :]
+
+
+def _checked_key(prompt: Prompt, budget: int) -> Key:
+    key = Key.of(prompt)
+    if not key.data or budget < 1:
+        raise MisuseError("a request needs at least one token, and a budget of at least 1")
+    return key
 
 
 class BlockManager:
@@ -73,7 +93,9 @@ class BlockManager:
             raise MisuseError("set Config.events and pass a listener, or do neither")
         self.config = config
         self._listener = listener
-        self._store = Store(config, _mover, None if listener is None else self._notify)
+        self._copies = CopyLog(config)
+        notify = None if listener is None else self._notify
+        self._store = Store(config, _mover or self._copies, notify)
         self._admission = Admission(self._store, config)
         self._running = Roster()
         announcer = self._store.announcer
@@ -86,9 +108,7 @@ class BlockManager:
 
         Return the number of tokens reused, or None if there is no room.
         """
-        key = Key.of(prompt)
-        if not key.data or budget < 1:
-            raise MisuseError("a request needs at least one token, and a budget of at least 1")
+        key = _checked_key(prompt, budget)
         with self._lock:
             self._require_new(request)
             admitted = self._admission.admit(prompt, key, budget)
@@ -96,6 +116,16 @@ class BlockManager:
                 return None
             self._running[request] = admitted
             return admitted.computed
+
+    def preview(self, prompt: Prompt, budget: int = maxsize) -> Preview:
+        """Say how many tokens `admit` would reuse now, and whether it would find room.
+
+        It changes nothing, not even which block is evicted next.
+        """
+        key = _checked_key(prompt, budget)
+        with self._lock:
+            self._running.require_open()
+            return self._admission.preview(prompt, key, budget)
 
     # A keyword-only `_drafts` would slow down the call that every decode step makes.
     def extend(self, request: Hashable, tokens: Sequence[int], _drafts: bool = False) -> bool:  # noqa: FBT001, FBT002
@@ -114,6 +144,26 @@ class BlockManager:
                 return False
             live.generated += data
             return True
+
+    def extend_unsampled(self, request: Hashable) -> bool:
+        """Give a slot to a token that is not known until `fill` gives it. False means no room."""
+        with self._lock:
+            live = self._running[request]
+            if live.reserved < live.prompt_length:
+                raise MisuseError(f"request {request!r} must finish its prompt before it samples")
+            granted = self.extend(request, [_PLACEHOLDER])
+            if granted:
+                live.unsampled += (live.reserved - 1,)
+            return granted
+
+    def fill(self, request: Hashable, token: int) -> None:
+        """Give the oldest token from `extend_unsampled`, before the commit of its own step."""
+        data = encode_tokens([token])
+        with self._lock:
+            live = self._running[request]
+            if not live.unsampled:
+                raise MisuseError(f"request {request!r} has no unsampled token to fill")
+            live.fill(data)
 
     def speculate(self, request: Hashable, drafts: Sequence[int]) -> bool:
         """Give slots to draft tokens, which `truncate` may drop. False means no room."""
@@ -134,21 +184,35 @@ class BlockManager:
                     f" not to {length}: only drafts that are not yet committed can be dropped"
                 )
             if length < live.reserved:
-                live.drafts = length - firm
-                dropped_bytes = (live.reserved - length) * TOKEN_BYTES
-                del live.generated[-dropped_bytes:]
-                live.shorten(length)
+                live.drop_drafts(length)
+
+    def launch(self, *requests: Hashable) -> None:
+        """Note that these requests' step is on the device, so that the next can be planned.
+
+        Only steps that overlap need this. Without it, all that is not committed is one step.
+        """
+        with self._lock:
+            for live in self._batch(requests):
+                live.in_flight += (live.reserved,)
 
     def commit(self, *requests: Hashable) -> None:
-        """Note that the step has written these requests' slots. Whole blocks become reusable.
+        """Note that each request's oldest step has written its slots, and publish its blocks.
 
         A request's slots may change: a block that is already cached replaces its own.
         """
         with self._lock:
-            # Every name is looked up first, so that a wrong one changes nothing.
-            for live in tuple(map(self._running.__getitem__, requests)):
-                live.computed = live.reserved
-                live.drafts = 0
+            batch = self._batch(requests)
+            for live in batch:
+                if live.unsampled and live.unsampled[0] < live.next_commit:
+                    raise MisuseError(
+                        f"request {batch[live]!r} must fill the token at position"
+                        f" {live.unsampled[0]} before it commits that step"
+                    )
+            for live in batch:
+                live.computed = live.next_commit
+                live.in_flight = live.in_flight[1:]
+                if live.computed == live.reserved:
+                    live.drafts = 0
                 if live.computed >= live.due:
                     live.publish()
 
@@ -196,6 +260,7 @@ class BlockManager:
             if self._running.live():
                 return False
             self._store.clear()
+            self._copies.clear()
             return True
 
     def shutdown(self) -> None:
@@ -205,7 +270,16 @@ class BlockManager:
                 for request in self._running.live():
                     self._running.remove(request).release()
                 self._store.clear()
+                self._copies.clear()
                 self._running.is_open = False
+
+    def take_copies(self) -> list[Copy]:
+        """Return the copies ordered since the last call. A `KVCache` makes its own, and has none.
+
+        Make them one after another, behind the steps launched so far and before the next.
+        """
+        with self._lock:
+            return self._copies.take()
 
     def slots(self, request: Hashable, group: int = 0) -> NDArray[np.int64]:
         """Return the slot of each of the request's positions, or `NO_SLOT`."""
@@ -213,7 +287,7 @@ class BlockManager:
             return all_slots(self._running[request], self._checked(group))
 
     def step_slots(self, requests: Iterable[Hashable], group: int = 0) -> "array[int]":
-        """Return the slots that a step of these requests writes, in order."""
+        """Return the slots that the planned step of these requests writes, in order."""
         with self._lock:
             batch = map(self._running.__getitem__, requests)
             return step_slots(batch, self._checked(group), self.config.block_size)
@@ -260,9 +334,13 @@ class BlockManager:
         if request in self._running or request in self._running.suspended:
             raise MisuseError(f"request {request!r} is already live")
 
+    def _batch(self, requests: Sequence[Hashable]) -> dict[Request, Hashable]:
+        """Look up every name first, so that a wrong one changes nothing. Each counts once."""
+        return dict(zip(map(self._running.__getitem__, requests), requests, strict=True))
+
     def _between_steps(self, request: Hashable) -> Request:
         live = self._running[request]
-        if live.reserved > live.computed:
+        if live.reserved > live.computed or live.in_flight:
             raise MisuseError(f"request {request!r} is in a step; commit it first")
         return live
 

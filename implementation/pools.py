@@ -3,9 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from itertools import islice
+from math import gcd, prod
+from numbers import Integral
+from typing import Any
 
+import numpy as np
 import torch
+
+from kvproof.implementation.arithmetic import stretches
+from kvproof.implementation.errors import MisuseError
+from kvproof.implementation.pinned import pinned_bytes
+
+STAGING_BYTES_MAX = 2**27
+"""A batch passes through a buffer on the device, in pieces of at most this size, or one block."""
+
+_INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @dataclass(frozen=True)
@@ -22,65 +35,89 @@ class Layout:
 
 def block_bytes(layout: Layout, slots_per_block: int) -> int:
     """Return the size of one block, over all its layers."""
-    return slots_per_block * layout.layers * prod(layout.shape) * layout.dtype.itemsize
+    sizes = (layout.layers, *layout.shape)
+    if not all(isinstance(size, Integral) and size >= 0 for size in sizes):
+        raise MisuseError(f"{layout} needs whole numbers for its layers and its shape")
+    return slots_per_block * prod(sizes) * layout.dtype.itemsize
+
+
+def to_device(values: np.ndarray[Any, Any], device: torch.device) -> torch.Tensor:
+    """Return the values on the device. The host does not wait for the current stream."""
+    tensor = torch.from_numpy(values)
+    if device.type == "cpu":
+        return tensor
+    return tensor.pin_memory().to(device, non_blocking=True)
 
 
 class Pool:
     """Slots come first, so that a block is one contiguous piece over all its layers."""
 
-    def __init__(
-        self, layout: Layout, blocks: int, slots_per_block: int, device: torch.device, *, pin: bool
-    ) -> None:
-        size = (blocks * slots_per_block, layout.layers, *layout.shape)
-        tensor = torch.zeros(size, dtype=layout.dtype, device=device, pin_memory=pin)
-        self.layers = tensor.unbind(1)
-        self.block_bytes = block_bytes(layout, slots_per_block)
-        self._tensor = tensor
+    def __init__(self, blocks: int, size: int, device: torch.device, *, pin: bool = False) -> None:
+        """Make `blocks` of `size` bytes on `device`, or with `pin` on the host for it to reach."""
+        if pin:
+            own, mapped = pinned_bytes(blocks * size, device)
+        else:
+            own = mapped = torch.zeros(blocks * size, dtype=torch.uint8, device=device)
+        self.rows = own.view(blocks, size)
+        self._mapped_rows = mapped.view(blocks, size)  # As the device's kernels see them.
 
-    @cached_property
-    def raw(self) -> torch.Tensor:
-        """The whole pool as a flat view of bytes."""
-        return self._tensor.view(-1).view(torch.uint8)
-
-    @cached_property
-    def _memory(self) -> memoryview:
-        return self.raw.numpy().data
+    def layers(self, layout: Layout, slots: int) -> tuple[torch.Tensor, ...]:
+        """Return a view of `(slots, *shape)` for each layer."""
+        return (
+            self.rows.view(-1)
+            .view(layout.dtype)
+            .view(slots, layout.layers, *layout.shape)
+            .unbind(1)
+        )
 
     def copy_from(self, source: "Pool", sources: Sequence[int], targets: Sequence[int]) -> None:
         """Copy blocks of `source` to blocks here. On CUDA, it runs on the current stream."""
-        size = self.block_bytes
-        on_cpu = self._tensor.is_cpu and source._tensor.is_cpu
-        for tensor in (self._tensor, source._tensor):
-            if tensor.is_cuda:  # If the cache is dropped, its memory must outlast the copy.
-                tensor.record_stream(torch.cuda.current_stream(tensor.device))
-        for read, write, count in _stretches(sources, targets):
+        if self._mapped_rows.is_cpu:
+            self._copy_stretches(source, sources, targets)
+        else:
+            self._gather_and_scatter(source, sources, targets)
+
+    def read_blocks(self, blocks: Sequence[int]) -> Iterator[bytes]:
+        """Yield the blocks' bytes, for the disk tier."""
+        indices = to_device(np.array(blocks, dtype=np.int64), self.rows.device)
+        for piece in indices.split(self._blocks_per_piece):  # type: ignore[no-untyped-call]
+            for row in self.rows.index_select(0, piece).cpu().numpy():
+                yield row.tobytes()
+
+    def write_blocks(self, blocks: Sequence[int], contents: Iterator[bytes]) -> None:
+        """Fill the blocks with bytes from the disk tier. On CUDA, it runs on the current stream."""
+        indices = to_device(np.array(blocks, dtype=np.int64), self.rows.device)
+        for piece in indices.split(self._blocks_per_piece):  # type: ignore[no-untyped-call]
+            data = bytearray().join(islice(contents, len(piece)))
+            rows = torch.from_numpy(np.frombuffer(data, np.uint8).reshape(len(piece), -1))
+            self.rows.index_copy_(0, piece, rows.to(self.rows.device))
+
+    @cached_property
+    def _memory(self) -> memoryview:
+        return self.rows.view(-1).numpy().data
+
+    @cached_property
+    def _words(self) -> torch.Tensor:
+        """The rows in the widest integers that they divide into, which a kernel moves fastest."""
+        return self._mapped_rows.view(_INTEGER_OF_SIZE[gcd(self.rows.shape[1], 8)])
+
+    @property
+    def _blocks_per_piece(self) -> int:
+        return max(STAGING_BYTES_MAX // self.rows.shape[1], 1)
+
+    def _copy_stretches(
+        self, source: "Pool", sources: Sequence[int], targets: Sequence[int]
+    ) -> None:
+        """On the CPU a staging buffer would double the cost, and so would slicing a tensor."""
+        size = self.rows.shape[1]
+        for read, write, count in stretches(sources, targets):
             read_at = slice(read * size, (read + count) * size)
-            write_at = slice(write * size, (write + count) * size)
-            if on_cpu:  # Slicing a tensor takes about as long as copying 64 KiB.
-                self._memory[write_at] = source._memory[read_at]
-            else:
-                self.raw[write_at].copy_(source.raw[read_at], non_blocking=True)
+            self._memory[write * size : (write + count) * size] = source._memory[read_at]
 
-    def read_block(self, block: int) -> bytes:
-        """Return a block's bytes, for the disk tier."""
-        return self._block(block).cpu().numpy().tobytes()
-
-    def write_block(self, block: int, data: bytes) -> None:
-        """Fill a block with bytes from the disk tier."""
-        self._block(block).copy_(torch.frombuffer(bytearray(data), dtype=torch.uint8))
-
-    def _block(self, block: int) -> torch.Tensor:
-        return self.raw[block * self.block_bytes : (block + 1) * self.block_bytes]
-
-
-def _stretches(sources: Sequence[int], targets: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Yield (source, target, count) for each stretch that is consecutive on both sides."""
-    first = 0
-    for at in range(1, len(sources) + 1):
-        if (
-            at == len(sources)
-            or sources[at] != sources[at - 1] + 1
-            or targets[at] != targets[at - 1] + 1
-        ):
-            yield sources[first], targets[first], at - first
-            first = at
+    def _gather_and_scatter(
+        self, source: "Pool", sources: Sequence[int], targets: Sequence[int]
+    ) -> None:
+        """Launch one upload, and two kernels for each piece, however scattered the blocks are."""
+        indices = to_device(np.array([sources, targets], dtype=np.int64), self._words.device)
+        for reads, writes in indices.split(self._blocks_per_piece, dim=1):  # type: ignore[no-untyped-call]
+            self._words.index_copy_(0, writes, source._words.index_select(0, reads))

@@ -19,13 +19,19 @@ class Completion(Protocol):
 class CopyQueue(Protocol):
     """Orders copies against each other and against the model's compute."""
 
+    is_asynchronous: bool
+    """Whether a copy may still be running when `start` returns."""
+
     def start(
         self, route: str, copy: Callable[[], None], after: Sequence[Completion]
     ) -> Completion:
         """Run `copy` behind the compute issued so far and behind `after`, in no other order."""
 
     def compute_after(self, copies: Iterable[Completion]) -> None:
-        """Note that the caller is about to compute, and make that wait for these copies."""
+        """Note that the caller is about to compute, and make that wait for these copies.
+
+        It also waits for all earlier compute, whose blocks it may have been given.
+        """
 
     def finish_compute(self) -> None:
         """Make the caller wait for the compute issued so far."""
@@ -34,10 +40,13 @@ class CopyQueue(Protocol):
 class CudaQueue:
     """One stream for each route, so that offloads, onboards and compute all overlap."""
 
+    is_asynchronous = True
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._streams: dict[str, torch.cuda.Stream] = {}
         # A copy may be ordered by any thread, whose own stream is not the one that computes.
+        # The constructor's stream counts as one, since it zeroed the pools.
         self._computing = {torch.cuda.current_stream(device)}
 
     def start(
@@ -57,15 +66,17 @@ class CudaQueue:
         return event
 
     def compute_after(self, copies: Iterable[Completion]) -> None:
-        """Make the caller's stream wait for the copies. The host does not wait."""
+        """Make the caller's stream wait for the copies and the other steps. The host does not."""
         stream = torch.cuda.current_stream(self._device)
         self._computing.add(stream)
+        for other in self._computing - {stream}:
+            stream.wait_stream(other)
         for copy in copies:
             stream.wait_event(cast(torch.cuda.Event, copy))
 
     def finish_compute(self) -> None:
-        """Block the host until every stream that has computed is idle."""
-        for stream in self._computing:
+        """Block the host until its own stream, and every one that has computed, is idle."""
+        for stream in self._computing | {torch.cuda.current_stream(self._device)}:
             stream.synchronize()
 
 
@@ -98,7 +109,7 @@ class CpuQueue:
     """Copies run at once. With `late`, each stays in flight until it is awaited or delivered."""
 
     def __init__(self, *, late: bool = False) -> None:
-        self._late = late
+        self.is_asynchronous = late
         self._in_flight: list[LateCopy] = []
 
     def start(
@@ -106,7 +117,7 @@ class CpuQueue:
     ) -> Completion:
         """Run the copy now, or with `late` only note it. Routes mean nothing on the CPU."""
         started = LateCopy(copy, after)
-        if self._late:
+        if self.is_asynchronous:
             self._in_flight = [*self._unfinished(), started]
         else:
             started.synchronize()

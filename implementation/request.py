@@ -24,13 +24,17 @@ def give_back_all(holdings: list[Holding]) -> None:
 
 
 class Request:
-    """Positions below `computed` are final. Those from there up to `reserved` are in the step."""
+    """Positions below `computed` are final.
+
+    Then come those of the steps in flight, and then, up to `reserved`, those of the planned step.
+    """
 
     __slots__ = (
         "computed",
         "drafts",
         "due",
         "generated",
+        "in_flight",
         "key",
         "parked",
         "priority",
@@ -41,6 +45,7 @@ class Request:
         "store",
         "tables",
         "tip",
+        "unsampled",
     )
 
     def __init__(self, store: Store, prompt: Prompt, key: Key, tip: Node[Run] | None) -> None:
@@ -50,9 +55,13 @@ class Request:
         self.priority = prompt.priority
         self.key = key
         self.prompt_length = len(key.data) // TOKEN_BYTES
-        self.generated = bytearray()  # Tokens that join the key when a block is next published.
+        self.generated = (
+            bytearray()
+        )  # The tokens after the key. They join it as they are published.
         self.tip = tip  # The deepest node that it shares. It pins that node.
         self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
+        self.in_flight: tuple[int, ...] = ()  # Where each launched step ends, oldest first.
+        self.unsampled: tuple[int, ...] = ()  # The positions whose tokens are placeholders.
         self.drafts = 0  # How many of the last reserved positions may yet be dropped.
         self.room = 0  # Up to this length, growing needs no block.
         self.due = 0  # Below this length, a commit has nothing to publish or let go.
@@ -68,6 +77,30 @@ class Request:
     def published(self) -> int:
         """How many of its leading blocks are in the tree."""
         return self.tip.end if self.tip else 0
+
+    @property
+    def next_commit(self) -> int:
+        """Where its oldest step ends, whether that is in flight or only planned."""
+        return self.in_flight[0] if self.in_flight else self.reserved
+
+    @property
+    def has_drafts_in_flight(self) -> bool:
+        """Whether a launched step has drafts, so that nobody knows yet where the next starts."""
+        return bool(self.in_flight) and self.in_flight[-1] > self.reserved - self.drafts
+
+    def fill(self, token: bytes) -> None:
+        """Put a token in the place of the oldest placeholder."""
+        offset = self.unsampled[0] * TOKEN_BYTES - len(self.key.data)
+        self.generated[offset : offset + TOKEN_BYTES] = token
+        self.unsampled = self.unsampled[1:]
+
+    def drop_drafts(self, length: int) -> None:
+        """Forget the drafts from position `length` on. There must be some."""
+        dropped = self.reserved - length
+        self.drafts -= dropped
+        del self.generated[-dropped * TOKEN_BYTES :]
+        self.in_flight = tuple(min(end, length) for end in self.in_flight)
+        self.shorten(length)
 
     def fits(self, end: int, *, drafts: bool) -> bool:
         """Say whether every group has room to reach `end`, evicting if need be."""
@@ -184,9 +217,11 @@ class Request:
     def _advance_tip(self, published: int, depth: int) -> None:
         """Extend its path in the tree from depth `published` to `depth`, and share the blocks."""
         store = self.store
-        if self.generated:
-            self.key.append(self.generated)
-            self.generated.clear()
+        # Later tokens stay behind, since a placeholder or a draft among them may yet change.
+        missing = depth * store.tree.block_size * TOKEN_BYTES - len(self.key.data)
+        if missing > 0:
+            self.key.append(self.generated[:missing])
+            del self.generated[:missing]
         base = self.tip or store.tree.add_or_get_existing(self.scope)
         try:
             if store.failpoint:

@@ -56,10 +56,14 @@ class Store:
         """Return `count` held blocks, evicting as needed. That many must be available."""
         if self.failpoint:
             self.failpoint("allocation")
+        self.make_room(allocator, count)
+        return allocator.take(count)
+
+    def make_room(self, allocator: Allocator, count: int) -> None:
+        """Evict until `count` blocks are free. That many must be available."""
         while (missing := count - len(allocator.free)) > 0:
             # Each pass frees at least one block: it moves down a tier, or else it is dropped.
             self._evict(allocator.victim(), missing)
-        return allocator.take(count)
 
     def copy_to(self, target: Allocator, source: Allocator, blocks: Sequence[int]) -> "array[int]":
         """Return new held blocks of `target` with the same contents. A failure keeps none."""

@@ -16,6 +16,12 @@ from kvproof.reference.vocabulary import NO_SLOT
 _HOLE = array("i", [NO_SLOT])
 
 
+def state_lengths(start: int, end: int, block_size: int) -> Sequence[int]:
+    """Return the lengths at which a step keeps a state: its last block boundary and its end."""
+    boundary = end - end % block_size
+    return (boundary, end) if start < boundary < end else (end,)
+
+
 class AttentionTable:
     """A block table. Between its sinks and its window it has a hole, which only grows."""
 
@@ -162,10 +168,10 @@ class StateTable:
             self.shared = tip
 
     def settle(self, tip: Node[Run] | None, computed: int) -> int:
-        """Keep only the state that the next step reads. Return 0: every commit must do this."""
+        """Let go of the states before the next step's. Return 0: every commit must do this."""
         if self.shared and self.shared.end * self.block_size != computed:
             self._unshare()
-        self._give_back([covered for covered in self.states if covered != computed])
+        self._give_back([covered for covered in self.states if covered < computed])
         return 0
 
     def blocks_from(self, depth: int) -> "array[int]":
@@ -181,11 +187,9 @@ class StateTable:
         return table
 
     def _lengths(self, start: int, end: int, *, drafts: bool) -> Sequence[int]:
-        """Return the lengths at which a step keeps a state: its last block boundary and its end."""
         if drafts:  # Any draft may turn out to be the last that is accepted.
             return range(start + 1, end + 1)
-        boundary = end - end % self.block_size
-        return (boundary, end) if start < boundary < end else (end,)
+        return state_lengths(start, end, self.block_size)
 
     def _unshare(self) -> None:
         for run in self.shared_runs(()):

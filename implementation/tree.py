@@ -116,20 +116,28 @@ class RadixTree(Generic[ValueT]):
                 depth += key.shared_with(node.data, node.marks, depth * size) // size
         return node, depth if depth < limit else limit
 
-    def closest_child(self, node: Node[ValueT], key: Key) -> tuple[Node[ValueT] | None, int]:
-        """Return the child that shares the most tokens with the key's next block, and how many."""
-        if node.order is None:
-            node.order = sorted(node.children)
-        start = node.end * self.block_size
-        at = bisect_left(node.order, key.label(start, self.block_size))
+    def closest_block(
+        self, node: Node[ValueT], depth: int, key: Key
+    ) -> tuple[Node[ValueT] | None, int]:
+        """Of the blocks that follow `depth` in `node`, find the one most like the key's own.
+
+        Return the node that holds it, and how many leading tokens the two share.
+        """
+        start, stride = depth * self.block_size, self.block_size * TOKEN_BYTES
+        holders = [node]
+        if depth == node.end:
+            if node.order is None:
+                node.order = sorted(node.children)
+            # In sorted order, the closest label is one of the two beside the key's own.
+            at = bisect_left(node.order, key.label(start, self.block_size))
+            holders = [node.children[label] for label in node.order[max(at - 1, 0) : at + 1]]
         best, best_shared = None, 0
-        # In sorted order, the closest label is one of the two beside the key's own.
-        for label in node.order[max(at - 1, 0) : at + 1]:
-            child = node.children[label]
-            first_block = child.data[: self.block_size * TOKEN_BYTES]
-            shared = key.shared_with(first_block, child.marks, start)
+        for holder in holders:
+            offset = (depth - holder.start) * stride
+            marks = marks_between(holder.marks, start, start + self.block_size)
+            shared = key.shared_with(holder.data[offset : offset + stride], marks, start)
             if shared > best_shared:
-                best, best_shared = child, shared
+                best, best_shared = holder, shared
         return best, best_shared
 
     def attach(self, node: Node[ValueT], key: Key, depth: int) -> Node[ValueT]:

@@ -26,6 +26,9 @@ from kvproof.reference.vocabulary import (
     Symbols,
 )
 
+UNSAMPLED = -1
+"""Stands for a token that a step in flight has yet to sample."""
+
 
 @dataclass(eq=False, repr=False)
 class Block:
@@ -71,6 +74,7 @@ class Request:
     symbols: Symbols
     reserved: int = 0  # How many positions have a slot.
     blocks: list[Block] = field(default_factory=list)
+    in_flight: list[int] = field(default_factory=list)  # Where each launched step ends.
 
 
 class SpecCache:
@@ -119,9 +123,22 @@ class SpecCache:
 
     speculate = extend
 
+    def extend_unsampled(self, request: str) -> bool:
+        return self.extend(request, [UNSAMPLED])
+
+    def fill(self, request: str, token: int) -> None:
+        live = self.requests[request]
+        position = live.symbols.index(UNSAMPLED)
+        live.symbols = (*live.symbols[:position], token, *live.symbols[position + 1 :])
+
+    def launch(self, request: str) -> None:
+        live = self.requests[request]
+        live.in_flight.append(live.reserved)
+
     def truncate(self, request: str, length: int) -> None:
         live = self.requests[request]
         live.symbols, live.reserved = live.symbols[:length], length
+        live.in_flight = [min(end, length) for end in live.in_flight]
         while len(live.blocks) > blocks_needed(length, self.block_size):
             self._let_go(live.blocks.pop())
 
@@ -145,7 +162,8 @@ class SpecCache:
 
     def commit(self, request: str) -> None:
         live = self.requests[request]
-        for index in range(live.reserved // self.block_size):
+        written = live.in_flight.pop(0) if live.in_flight else live.reserved
+        for index in range(written // self.block_size):
             block = live.blocks[index]
             if block.place is not None:
                 continue

@@ -125,6 +125,24 @@ class Speculates(Protocol):
 
 
 @runtime_checkable
+class Overlaps(Protocol):
+    """A cache in which a step can be planned while earlier ones are still in flight.
+
+    `commit` then ends only a request's oldest step, and `release` may come at any time. Steps and
+    copies take effect in the order of their launch. No step of a request follows one with drafts.
+    """
+
+    def launch(self, request: str) -> None:
+        """Note that the request's step is on the device. Later slots belong to its next."""
+
+    def extend_unsampled(self, request: str) -> bool:
+        """Like `extend`, for the one token that a step in flight is going to sample."""
+
+    def fill(self, request: str, token: int) -> None:
+        """Give the oldest such token. This comes before the commit of the step that computes it."""
+
+
+@runtime_checkable
 class Suspends(Protocol):
     """A cache that can swap a live request out to a lower tier, and in again."""
 
@@ -257,6 +275,7 @@ class ShutsDown(Protocol):
 CAPABILITIES: Mapping[str, type] = {
     "fork": Forks,
     "speculate": Speculates,
+    "overlap": Overlaps,
     "suspend": Suspends,
     "copies": Copies,
     "counters": Counts,

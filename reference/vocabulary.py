@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Literal, NamedTuple
 
 GroupKind = Literal["full", "window", "state"]
@@ -75,6 +76,15 @@ class Prompt(NamedTuple):
         )
 
 
+def _require_integers(owner: object, *names: str) -> None:
+    for name in names:
+        value = getattr(owner, name)
+        if isinstance(value, Integral):
+            object.__setattr__(owner, name, int(value))  # One of numpy's would overflow.
+        elif value:
+            raise ValueError(f"{type(owner).__name__}.{name} must be an integer, not {value!r}")
+
+
 @dataclass(frozen=True)
 class Group:
     """Layers that share a lifecycle.
@@ -89,6 +99,7 @@ class Group:
     num_blocks: int | None = None  # Replaces the config's `num_blocks` for this group.
 
     def __post_init__(self) -> None:
+        _require_integers(self, "window", "sinks", "num_blocks")
         if self.kind not in ("full", "window", "state"):
             raise ValueError(f"a group is 'full', 'window' or 'state', not {self.kind!r}")
         if self.kind == "window" and (self.window < 2 or self.sinks < 0):
@@ -113,6 +124,7 @@ class Config:
     options: Mapping[str, bool | int | str] = field(default_factory=dict)  # See `Rules.options`.
 
     def __post_init__(self) -> None:
+        _require_integers(self, "block_size", "num_blocks", "host_blocks", "disk_blocks")
         if self.block_size < 1 or self.num_blocks < 1 or not self.groups:
             raise ValueError("a config needs block_size >= 1, num_blocks >= 1 and a group")
         if self.host_blocks < 0 or self.disk_blocks < 0:
@@ -132,6 +144,13 @@ class Counters(NamedTuple):
     held: int = 0  # By one request, outside the tree.
     shared: int = 0  # In the tree, with readers.
     cached: int = 0  # In the tree, and evictable.
+
+
+class Preview(NamedTuple):
+    """What admitting a prompt would give now."""
+
+    hit: int  # The tokens that it would reuse, whether or not the rest fits.
+    fits: bool
 
 
 class Link(NamedTuple):

@@ -28,7 +28,12 @@ OPS = (
     ops.Preempt("C"),
     ops.Release("C"),
     ops.Resume("B"),
-    ops.Extend("B", (1,)),
+    ops.Extend("B", (1,), batched=True),
+    ops.Launch(),
+    ops.Extend("B", (2,), batched=True),
+    ops.Launch(),
+    ops.Extend("B", (3,), batched=True),
+    ops.Commit(),
 )
 
 

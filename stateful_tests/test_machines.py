@@ -8,6 +8,7 @@ import pytest
 from kvproof.testing import machine_tests
 
 test_builtin = machine_tests("builtin", runs=1, ops=1)
+test_manager = pytest.mark.long(machine_tests("builtin-manager", runs=1, ops=1))
 test_plain = pytest.mark.long(machine_tests("plain", runs=1, ops=1))
 test_builtin_further = pytest.mark.soak(machine_tests("builtin", ops=1))
 test_plain_further = pytest.mark.soak(machine_tests("plain", runs=1, ops=1))

@@ -21,6 +21,7 @@ _SPECIAL_OPS: dict[Kind, str] = {
     ops.Damage: "a damaged disk",
     ops.Deliver: "a late copy",
     ops.Fork: "a fork",
+    ops.Launch: "a step in flight",
     ops.Pause: "a pause",
     ops.Remove: "a removal",
     ops.Sleep: "a sleep",

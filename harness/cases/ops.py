@@ -213,6 +213,24 @@ class Step(BaseOp, frozen=True, tag="step"):
     """Run the step that `batched` ops left open."""
 
 
+class Launch(BaseOp, frozen=True, tag="launch"):
+    """Like `step`, but leave it in flight. What its requests generate next is not yet sampled."""
+
+    capability = "overlap"
+
+    def describe(self) -> str:
+        return "launch the step, and leave it in flight"
+
+
+class Commit(BaseOp, frozen=True, tag="commit"):
+    """End the oldest step in flight. A step that is not `launch`ed ends them all, before itself."""
+
+    capability = "overlap"
+
+    def describe(self) -> str:
+        return "commit the oldest step in flight"
+
+
 class Release(BaseOp, frozen=True, tag="release"):
     """End a request."""
 
@@ -518,6 +536,8 @@ Op = (
     | Extend
     | Speculate
     | Step
+    | Launch
+    | Commit
     | Release
     | Preempt
     | Fork

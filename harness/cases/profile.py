@@ -57,6 +57,8 @@ class Profile:
             "partial_hits": rules.partial_reuse and max(rules.block_sizes) > 1,
             "forks": "fork" in has,
             "rejected_drafts": "speculate" in has,
+            "unsampled_tokens": "overlap" in has,
+            "overlapped_commits": "overlap" in has,
             "chunked_prefills": rules.chunked_prefill,
             "preemptions": True,
             "host_hit_blocks": "host" in rules.lower_tiers,

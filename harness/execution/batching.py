@@ -1,7 +1,10 @@
 """The scheduler's side of the Cache contract: form a batch, run the model on it, and commit."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec.structs import replace
 
 from kvproof.harness.cases.configs import layout_of
 from kvproof.harness.cases.prompts import PromptData
@@ -27,6 +30,8 @@ class Request:
     drafts: int = 0
     accepted_drafts: int = 0
     is_suspended: bool = False
+    steps_in_flight: int = 0  # They end at `start`, but for the drafts of the last.
+    unsampled: list[int] = field(default_factory=list)  # Positions whose tokens the cache lacks.
     slots: list[list[int]] = field(default_factory=list)  # By group, as last asked for.
 
     def as_reader(self) -> Reader:
@@ -39,12 +44,17 @@ class Request:
         return self.prompt.followed_by(generated) if generated else self.prompt
 
 
+Step = dict[Request, Reader]
+"""A step that has run: each of its requests, as it stood then."""
+
+
 class Batcher:
-    """Keeps the live requests and the step that is being formed."""
+    """Keeps the live requests, the step that is being formed, and those in flight."""
 
     def __init__(self, context: CaseContext, door: Door, tell: Tell, meter: GrowthMeter) -> None:
         self.live: dict[str, Request] = {}
         self.batch: list[Request] = []
+        self.in_flight: deque[Step] = deque()  # Oldest first.
         self.sequences: list[list[int]] = []  # The tokens of every request so far.
         self._plain_memory = None if "tensors" in door.has else PlainMemory(context)
         self.worker = FakeWorker(context, self._plain_memory or door, tell)
@@ -89,7 +99,7 @@ class Batcher:
             self._append(request, (token,))
         end = self._end_of_next_chunk(request, budget)
         self._begin_step()
-        if not self._door.grow("extend", request.name, request.tokens[request.end : end]):
+        if not self._ask_for_slots(request, end):
             self._refused("extend", request.name, end)
             return False
         request.end = end
@@ -123,33 +133,55 @@ class Batcher:
         return True
 
     def step(self, *, is_filler: bool = False) -> None:
-        """Run the model on the batch, if there is one, and commit each of its requests."""
+        """Run the model on the batch, if there is one. Commit the steps in flight, and then it."""
         if not self.batch:
             return
-        batch = [self.locate(request) for request in self.batch]
-        bystanders = []
-        for request in self.live.values():
-            if not request.is_suspended and request not in self.batch:
-                bystanders.append(self.locate(request))
-        if self._plain_memory:
-            self._plain_memory.apply(self._door.take_copies())
-        else:
-            self._prepare_tensors(batch)
-        self.worker.step(batch, bystanders, is_filler=is_filler)
-        for request, reader in zip(self.batch, batch, strict=True):
-            self._tell(facts.Finished(reader))
-            self._commit(request)
-        if len(batch) > 1:
-            self._reached["batches"] += 1
+        step = self._run_model(is_filler=is_filler)
+        while self.in_flight:
+            self.commit_oldest()
+        for request, reader in step.items():
+            self._commit(request, reader)
+            request.start = request.end
         self.batch = []
 
+    def launch(self) -> None:
+        """Run the model on the batch, and leave the commits for later.
+
+        Steps run in the order of their launch, so it makes no odds that this one runs at once.
+        """
+        step = self._run_model(is_filler=False)
+        for request, reader in step.items():
+            self._door.order("launch", request.name)
+            self._tell(facts.LeftInFlight(reader))
+            request.steps_in_flight += 1
+            request.start = request.end - request.drafts
+        self.in_flight.append(step)
+        self.batch = []
+
+    def commit_oldest(self) -> None:
+        """End the oldest step in flight, and give the cache the tokens that it sampled."""
+        for request, reader in self.in_flight.popleft().items():
+            request.steps_in_flight -= 1
+            if request.end > reader.end:
+                self._reached["overlapped_commits"] += 1
+            self._commit(request, reader)
+            if reader.drafts:
+                request.start = request.end
+            if reader.end in request.unsampled:
+                request.unsampled.remove(reader.end)
+                self._door.order("fill", request.name, request.tokens[reader.end])
+
     def release(self, request: Request) -> None:
-        """End a request, even one that is in the step."""
+        """End a request, even one that is in the step or in flight."""
         self._door.order("release", request.name)
         del self.live[request.name]
-        is_abandoned = request in self.batch
-        if is_abandoned:
+        is_abandoned = request in self.batch or request.steps_in_flight > 0
+        if request in self.batch:
             self.batch.remove(request)
+        if request.steps_in_flight:
+            for step in self.in_flight:
+                step.pop(request, None)
+            self.in_flight = deque(step for step in self.in_flight if step)
         self._tell(facts.Released(request.as_reader(), is_abandoned))
 
     def on_device(self) -> list[Reader]:
@@ -182,6 +214,17 @@ class Batcher:
         more = self._fingerprints.after(request.prefixes[-1], tokens)
         request.prefixes = request.prefixes + more
 
+    def _ask_for_slots(self, request: Request, end: int) -> bool:
+        """The harness knows what a step in flight will sample, but a scheduler would not."""
+        is_unsampled = request.steps_in_flight and request.end >= len(request.prompt.tokens)
+        if not is_unsampled:
+            return self._door.grow("extend", request.name, request.tokens[request.end : end])
+        is_granted = self._door.ask("extend_unsampled", request.name)
+        if is_granted:
+            request.unsampled.append(request.end)
+            self._reached["unsampled_tokens"] += 1
+        return is_granted
+
     def _end_of_next_chunk(self, request: Request, budget: int | None) -> int:
         end = len(request.tokens)
         if budget:
@@ -195,18 +238,34 @@ class Batcher:
         self._reached["refusals"] += 1
         self._tell(facts.Refused(call, name, end, is_first_in_step=not self.batch))
 
+    def _run_model(self, *, is_filler: bool) -> Step:
+        batch = [self.locate(request) for request in self.batch]
+        bystanders = []
+        for request in self.live.values():
+            if not request.is_suspended and request not in self.batch:
+                bystanders.append(self.locate(request))
+        if self._plain_memory:
+            self._plain_memory.apply(self._door.take_copies())
+        else:
+            self._prepare_tensors(batch)
+        self.worker.step(batch, bystanders, is_filler=is_filler)
+        if len(batch) > 1:
+            self._reached["batches"] += 1
+        return dict(zip(self.batch, batch, strict=True))
+
     def _prepare_tensors(self, batch: list[Reader]) -> None:
         names = [reader.name for reader in batch]
         for group in self._groups:
             slots = self._door.listing("slot_mapping", names, group)
             self._tell(facts.MappingSeen(group, batch, slots))
 
-    def _commit(self, request: Request) -> None:
-        if request.drafts:
+    def _commit(self, request: Request, reader: Reader) -> None:
+        self._tell(facts.Finished(reader))
+        if reader.drafts:
             self._drop_rejected_drafts(request)
+            reader = replace(reader, prefixes=request.prefixes, end=request.end, drafts=0)
         self._door.order("commit", request.name)
-        self._tell(facts.Committed(request.as_reader()))
-        request.start = request.end
+        self._tell(facts.Committed(reader))
 
     def _drop_rejected_drafts(self, request: Request) -> None:
         self.sequences.append(list(request.tokens))

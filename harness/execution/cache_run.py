@@ -41,6 +41,11 @@ class CacheRun(Run):
         self.live = self._batcher.live
         self.worker = self._batcher.worker
 
+    @property
+    def steps_in_flight(self) -> int:
+        """How many steps are launched and not yet committed."""
+        return len(self._batcher.in_flight)
+
     def finish(self, doing: Doing) -> None:
         """Release everything, and see that the whole capacity is there to be had again."""
         if self.is_over:
@@ -48,6 +53,9 @@ class CacheRun(Run):
         if self._has_open_step():
             doing(ops.Step())
             self._batcher.step()
+        while self._has_step_in_flight():
+            doing(ops.Commit())
+            self._batcher.commit_oldest()
         self._count_totals()
         reached_by_ops = self.reached.copy()
 
@@ -92,6 +100,7 @@ class CacheRun(Run):
         return (
             requests,
             [request.name for request in self._batcher.batch],
+            [[(each.name, each.end) for each in step.values()] for step in self._batcher.in_flight],
             [sorted_branches(branches) for branches in spec.snapshot().values()],
             [block.path() for block in spec.eviction_order()],
             sorted(self.door.failpoints.armed),
@@ -107,21 +116,35 @@ class CacheRun(Run):
     def _has_open_step(self) -> bool:
         return bool(self._batcher.batch)
 
+    def _has_step_in_flight(self) -> bool:
+        return bool(self._batcher.in_flight)
+
     def _is_between_steps(self) -> bool:
-        return not self._batcher.batch
+        return not self._has_open_step() and not self._has_step_in_flight()
 
     def _live_requests(self) -> list[str]:
         return list(self.live)
 
     def _requests_that_can_step(self) -> list[str]:
-        """Return those that are on the device, and not yet in the step."""
+        """Return those that are on the device, and neither in the step nor waiting on drafts."""
         batch = self._batcher.batch
-        return [name for name, r in self.live.items() if not r.is_suspended and r not in batch]
+        return [
+            name
+            for name, request in self.live.items()
+            if not request.is_suspended and not request.drafts and request not in batch
+        ]
 
     def _decoding_requests(self) -> list[str]:
-        """Return those that can step, and have computed every token that they know."""
+        """Return those that can step, and have slots for every token that they know."""
         ready = [self.live[name] for name in self._requests_that_can_step()]
         return [request.name for request in ready if request.end == len(request.tokens)]
+
+    def _requests_that_can_fork(self) -> list[str]:
+        return [name for name in self._decoding_requests() if not self.live[name].steps_in_flight]
+
+    def _requests_that_can_suspend(self) -> list[str]:
+        names = self._requests_that_can_step()
+        return [name for name in names if not self.live[name].steps_in_flight]
 
     def _suspended_requests(self) -> list[str]:
         return [name for name, request in self.live.items() if request.is_suspended]
@@ -172,6 +195,14 @@ class CacheRun(Run):
 
     def _step(self, op: ops.Step) -> str:
         self._batcher.step()
+        return ""
+
+    def _launch(self, op: ops.Launch) -> str:
+        self._batcher.launch()
+        return ""
+
+    def _commit(self, op: ops.Commit) -> str:
+        self._batcher.commit_oldest()
         return ""
 
     def _release(self, op: ops.Release) -> str:
@@ -255,10 +286,12 @@ class CacheRun(Run):
         ops.Extend: Action(_extend, requests=_requests_that_can_step),
         ops.Speculate: Action(_speculate, requests=_decoding_requests),
         ops.Step: Action(_step, enabled=_has_open_step),
+        ops.Launch: Action(_launch, enabled=_has_open_step),
+        ops.Commit: Action(_commit, enabled=_has_step_in_flight),
         ops.Release: Action(_release, requests=_live_requests, rule=_rule_to_release),
         ops.Preempt: Action(_preempt, requests=_requests_that_can_step),
-        ops.Fork: Action(_fork, requests=_decoding_requests),
-        ops.Suspend: Action(_move, requests=_requests_that_can_step),
+        ops.Fork: Action(_fork, requests=_requests_that_can_fork),
+        ops.Suspend: Action(_move, requests=_requests_that_can_suspend),
         ops.Resume: Action(_move, requests=_suspended_requests),
         ops.Clear: Action(_clear, enabled=_is_between_steps, rule=_rule_to_clear),
         ops.Shutdown: Action(_shut_down),

@@ -112,6 +112,8 @@ def case_file_of(
 def _needs_format_2(case: Case) -> bool:
     """A reader of format 1 would ignore a new field, and so run another case."""
     needs = [op.needs() for op in case.ops]
+    if case.contract == "cache":
+        return any(each.capability == "overlap" for each in needs)
     is_new = any(
         each.flags or each.capability not in (None, "loads") or each.scheduler_method == "samples"
         for each in needs

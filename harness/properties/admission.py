@@ -27,6 +27,7 @@ class _Holding:
     end: int  # It covers the whole prompt, and drafts that were rejected.
     previous_start: int = 0
     is_suspended: bool = False
+    states_in_flight: tuple[int, ...] = ()  # The most that each launched step may write.
 
 
 class Admits(Check):
@@ -50,10 +51,16 @@ class Admits(Check):
         holding = self._live[fact.reader.name]
         holding.end = max(holding.end, fact.reader.end)
 
+    @hears(facts.LeftInFlight)
+    def _left_in_flight(self, fact: facts.LeftInFlight) -> None:
+        states = self.context.rules.states_per_request + fact.reader.drafts
+        self._live[fact.reader.name].states_in_flight += (states,)
+
     @hears(facts.Committed)
     def _committed(self, fact: facts.Committed) -> None:
         holding = self._live[fact.reader.name]
         holding.previous_start, holding.start = fact.reader.start, fact.reader.end
+        holding.states_in_flight = holding.states_in_flight[1:]
 
     @hears(facts.Forked)
     def _forked(self, fact: facts.Forked) -> None:
@@ -86,6 +93,9 @@ class Admits(Check):
         if fact.call == "admit" and not _has_a_place(self.context, len(self._live)):
             return
         needs = self._room.needs(self._spans(fact))
+        for index, group in enumerate(self.context.config.groups):
+            if group.kind == "state":
+                needs[index] += sum(sum(each.states_in_flight) for each in self._live.values())
         if self._room.fits(needs):
             message = (
                 f"{fact.call} refuses {fact.request}, although it and the other live requests"

@@ -8,7 +8,16 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 
-CALLS_THAT_MAY_FAIL = ("admit", "extend", "speculate", "fork", "suspend", "resume", "commit")
+CALLS_THAT_MAY_FAIL = (
+    "admit",
+    "extend",
+    "extend_unsampled",
+    "speculate",
+    "fork",
+    "suspend",
+    "resume",
+    "commit",
+)
 """These may let an injected fault through, which then counts as a refusal."""
 
 _FRAME = re.compile(r"(?:[^:]*/)?(?P<file>[^/]*?):\d+ in (?P<function>[^:]+)(?:: (?P<source>.*))?")

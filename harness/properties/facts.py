@@ -185,6 +185,12 @@ class Moved(Struct, frozen=True):
     is_suspended: bool
 
 
+class LeftInFlight(Struct, frozen=True):
+    """The cache was told that a request's step is on the device, and may hear of the next first."""
+
+    reader: Reader
+
+
 class Finished(Struct, frozen=True):
     """The model has run a request's part of a step, and the commit is next."""
 
@@ -198,7 +204,7 @@ class Committed(Struct, frozen=True):
 
 
 class Released(Struct, frozen=True):
-    """A request ended. One that is abandoned had slots for a step that never ran."""
+    """A request ended. One that is abandoned had slots for a step that it never committed."""
 
     reader: Reader
     is_abandoned: bool = False
@@ -471,7 +477,7 @@ FACTS_OF: Mapping[Source, frozenset[type]] = {
     "cache": _FAILURES
     | {Answered, Faulted, Located, Launched, Read}
     | {Admitted, Extended, Drafted, Refused, Forked, Moved, Finished, Committed, Released}
-    | {Cleared, ClearRefused, Damaged, Probing, Probed, GrowthSeen}
+    | {LeftInFlight, Cleared, ClearRefused, Damaged, Probing, Probed, GrowthSeen}
     | {CountersSeen, TreeSeen, EventsSeen, AuditSeen, LinksSeen, SizeSeen, MappingSeen},
     "scheduler": _FAILURES
     | {Located, Launched, Read, Loaded, Copied, BlankStateRead, DraftWritten, DraftRead}

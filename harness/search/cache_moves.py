@@ -8,9 +8,10 @@ from kvproof.harness.cases import ops
 from kvproof.harness.cases.ops import Kind, Op
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.cache_run import CacheRun
-from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed
+from kvproof.harness.search.choices import Choose, amount, pick, sometimes, tailed, usually
 from kvproof.harness.search.moves import Move, Moves
 from kvproof.harness.search.shapes import SMALL
+from kvproof.harness.search.workloads import by_weight
 from kvproof.reference.lifecycle import blocks_needed
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
@@ -18,6 +19,8 @@ from kvproof.reference.vocabulary import Config
 _OPS_BEFORE_SHUTDOWN = 10
 _USUAL_DECODES_MAX = 8
 _CHUNKS_MAX = 40
+_STEPS_IN_FLIGHT_MAX = 3
+_PIPELINED_STEPS = (1, 2, 4, 8)
 _STEPS_TO_GATHER = (1, 1, 4, 24)  # Each step looks at every live request, so a crowd gets few.
 
 
@@ -81,6 +84,26 @@ class CacheMoves(Moves[CacheRun]):
             yield ops.Extend(name, self.palette.tokens(choose, 1), batched=True)
         yield from self._close_the_step()
 
+    def pipeline(self, choose: Choose) -> Iterator[Op]:
+        """Any op may come between a plan and its launch. The last plan may be given up."""
+        budget = None
+        if self.run.rules.chunked_prefill and usually(choose, 3):
+            budget = amount(choose, 2 * self.palette.block_size)
+        for _ in range(1 + choose(2)):
+            prompt = self.palette.prompt(choose, self.run.history)
+            yield ops.Admit(self._new_name(), prompt, budget, batched=True)
+        for _ in range(pick(choose, _PIPELINED_STEPS)):
+            if self.is_possible(ops.Launch):
+                yield ops.Launch()
+            for name in self.run.candidates(ops.Extend):
+                yield ops.Extend(name, self.palette.tokens(choose, 1), budget, batched=True)
+            staying_in_flight = choose(_STEPS_IN_FLIGHT_MAX)
+            for _ in range(self.run.steps_in_flight - staying_in_flight):
+                yield ops.Commit()
+            yield from by_weight(choose, self, choose(2))
+        if sometimes(choose):
+            yield from map(ops.Release, self.run.candidates(ops.Release))
+
     def _arrive(self, choose: Choose, prompt: PromptData, budget: int | None) -> Iterator[Op]:
         name, length = self._new_name(), len(prompt.tokens)
         if budget:
@@ -94,8 +117,15 @@ class CacheMoves(Moves[CacheRun]):
             yield ops.Extend(name, self.palette.tokens(choose, self._decodes(choose)))
 
     def _close_the_step(self) -> Iterator[Op]:
-        if self.run.is_enabled(ops.Step):
+        """A case that overlaps its steps leaves this one in flight, and ends the one before."""
+        if not self.run.is_enabled(ops.Step):
+            return
+        if ops.Launch not in self.kinds:
             yield ops.Step()
+            return
+        yield ops.Launch()
+        if self.run.steps_in_flight > 1:
+            yield ops.Commit()
 
     def _admit(self, choose: Choose) -> Op:
         prompt = self.palette.prompt(choose, self.run.history)
@@ -111,6 +141,12 @@ class CacheMoves(Moves[CacheRun]):
 
     def _step(self, choose: Choose) -> Op:
         return ops.Step()
+
+    def _launch(self, choose: Choose) -> Op:
+        return ops.Launch()
+
+    def _commit(self, choose: Choose) -> Op:
+        return ops.Commit()
 
     def _speculate(self, choose: Choose) -> Op:
         request = self.request_for(choose, ops.Speculate)
@@ -166,7 +202,12 @@ class CacheMoves(Moves[CacheRun]):
         return self.new_name(self.run.live, may_reuse=self.menu.reuses_names)
 
     def _is_batched(self, choose: Choose) -> bool:
+        if ops.Launch in self.kinds:  # Any op that is not batched ends all the steps in flight.
+            return usually(choose, 8)
         return ops.Step in self.kinds and sometimes(choose)
+
+    def _has_room_to_launch(self) -> bool:
+        return self.run.steps_in_flight < _STEPS_IN_FLIGHT_MAX
 
     def _has_room_to_admit(self) -> bool:
         return len(self.run.live) < self.live_max
@@ -183,6 +224,8 @@ class CacheMoves(Moves[CacheRun]):
         ops.Release: Move(_release, weight=8),
         ops.Extend: Move(_extend, weight=6, chance_in_four=3),
         ops.Step: Move(_step, weight=2, chance_in_four=2),
+        ops.Launch: Move(_launch, weight=16, chance_in_four=1, is_wanted=_has_room_to_launch),
+        ops.Commit: Move(_commit, weight=4),
         ops.Speculate: Move(_speculate, weight=4, chance_in_four=2, is_needed=attrgetter("drafts")),
         ops.Preempt: Move(_preempt, weight=2, chance_in_four=2),
         ops.Fork: Move(

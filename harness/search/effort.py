@@ -75,7 +75,7 @@ class Meter:
         if isinstance(op, ops.Admit | ops.Extend | ops.Speculate):
             lengths[op.request] = lengths.get(op.request, 0) + op.size()
             steps = (op.size() if isinstance(op, ops.Extend) else 1) - op.batched
-        elif isinstance(op, ops.Step | ops.Preempt):
+        elif isinstance(op, ops.Step | ops.Launch | ops.Preempt):
             steps = 1
         elif isinstance(op, ops.Fork):
             lengths[op.child] = lengths.get(op.request, 0)

@@ -156,6 +156,10 @@ class Moves(ABC, Generic[R]):
         """Yield ops that put as many requests as may be in one step."""
         yield from ()
 
+    def pipeline(self, choose: Choose) -> Iterator[Op]:
+        """Yield ops that plan each step while the last is in flight, if the harness plans them."""
+        yield from ()
+
     def serve(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
         """Yield ops that take one request from its start to its end."""
         staying = self.population()

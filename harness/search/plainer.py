@@ -57,7 +57,7 @@ def _other_pools(config: Config) -> Iterator[Config]:
 
 def _plainer_ops(case_ops: tuple[Op, ...]) -> Iterator[tuple[Op, ...]]:
     """Put plain ops in the place of every op of one special kind."""
-    for kind in (ops.Speculate, ops.Fork, ops.Suspend):
+    for kind in (ops.Speculate, ops.Fork, ops.Suspend, ops.Launch):
         choices = [
             _stand_ins(op, case_ops[:at]) if isinstance(op, kind) else [(op,)]
             for at, op in enumerate(case_ops)
@@ -91,6 +91,8 @@ def _stand_ins(op: Op, earlier: tuple[Op, ...]) -> list[tuple[Op, ...]]:
             return [(ops.Admit(child, prompt),), (ops.Admit(child, longer),)]
         case ops.Suspend(request):
             return [(ops.Release(request),)]
+        case ops.Launch():
+            return [(ops.Step(),)]
     return [(op,)]
 
 

@@ -6,7 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases.ops import Clear, Kind, Op, Release, Resume, Shutdown, Step
+from kvproof.harness.cases.ops import (
+    Clear,
+    Commit,
+    Kind,
+    Launch,
+    Op,
+    Release,
+    Resume,
+    Shutdown,
+    Step,
+)
 from kvproof.harness.cases.prompts import DEFAULT_SCOPE, PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.moves import Moves
@@ -16,6 +26,7 @@ Workload = Callable[[Choose, Any], Iterator[Op]]
 
 _LENGTHS = (8, 16, 24, 48)
 _CASES_PER_READ_BACK = 3
+_CASES_PER_PIPELINE = 4
 _READ_BACKS = 5
 _READ_BACKS_PER_CLEAR = 3
 _WORKING_SET_MAX = 12
@@ -25,7 +36,7 @@ _GENERATIONS = (1, 2, 3)
 _SIBLINGS = (2, 2, 3)
 _HABITS_MAX = 3
 _ROUNDS_OF_HABITS = (2, 3, 5)
-_NO_HABITS = (Release, Resume, Shutdown, Step)
+_NO_HABITS = (Commit, Launch, Release, Resume, Shutdown, Step)
 _RUNGS = 10
 _ROUNDS_OF_EROSION = 3
 _ASKS_PER_ROUND = 4
@@ -66,7 +77,12 @@ def one_of_each(choose: Choose, moves: Moves[Any], kinds: Sequence[Kind]) -> Ite
 
 
 def mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
-    """Any ops, each drawn by its weight."""
+    """Any ops, each drawn by its weight. A cache that overlaps its steps may get a pipeline."""
+    if Commit in moves.kinds and sometimes(choose, _CASES_PER_PIPELINE):
+        yield from moves.pipeline(choose)
+        if not moves.run.is_over:
+            yield from _read_back(choose, moves)
+        return
     yield from by_weight(choose, moves, pick(choose, _LENGTHS))
     if sometimes(choose, _CASES_PER_READ_BACK) and not moves.run.is_over:
         yield from _read_back(choose, moves)

@@ -1,6 +1,7 @@
 """kvproof's own cache, with fingerprints going through its torch pools."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -60,18 +61,26 @@ def missing() -> str | None:
     )
 
 
+def _is_usable_gpu(device: str) -> bool:
+    """Another process tries it. Even counting devices may start CUDA, and no fork survives that."""
+    if device.partition(":")[0] != "cuda":
+        return False
+    trial = "import sys, torch; torch.empty(1, device=sys.argv[1])"
+    done = subprocess.run([sys.executable, "-c", trial, device], capture_output=True, check=False)
+    return done.returncode == 0
+
+
 def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the implementation as a Cache and a Tree, with its pools on `--device`."""
     if reason := missing():
         raise UsageError(reason)
     import torch
 
-    from kvproof.targets.builtin.adapters import BuiltinCache, BuiltinTree, LateCopyCache
+    from kvproof.targets.builtin.tensors import BuiltinCache, LateCopyCache
+    from kvproof.targets.builtin.tree import BuiltinTree
 
     device = options.get("device", "cpu")
-    # Counting devices does not start CUDA, which a forked worker could then not use.
-    is_usable_gpu = device.partition(":")[0] == "cuda" and torch.cuda.device_count() > 0
-    if device != "cpu" and not is_usable_gpu:
+    if device != "cpu" and not _is_usable_gpu(device):
         raise UsageError(f"--device {device}: torch {torch.__version__} sees no such device here")
     # OpenMP's threads do not survive a fork, and a worker would wait for them for ever.
     os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))

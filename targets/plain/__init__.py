@@ -5,11 +5,13 @@ from collections.abc import Mapping
 
 from kvproof.reference.target import Rules, Target
 from kvproof.reference.vocabulary import Scope
-from kvproof.targets.plain.cache import PlainCache
+from kvproof.targets.plain.overlap import OverlappingCache
 from kvproof.targets.plain.scheduler import PlainScheduler, token_budget
 from kvproof.targets.plain.tree import PlainTree
 
-SOURCES = tuple(f"{__name__}.{module}" for module in ("cache", "pool", "scheduler", "tree"))
+SOURCES = tuple(
+    f"{__name__}.{module}" for module in ("cache", "overlap", "pool", "scheduler", "tree")
+)
 
 RULES = Rules(
     scope_fields=Scope._fields,
@@ -44,5 +46,9 @@ def missing() -> str | None:
 def load(variant: str, options: Mapping[str, str]) -> Target:
     """Return the plain cache, with no bug, under all three contracts."""
     return Target(
-        cache=PlainCache, tree=PlainTree, scheduler=PlainScheduler, rules=RULES, sources=SOURCES
+        cache=OverlappingCache,
+        tree=PlainTree,
+        scheduler=PlainScheduler,
+        rules=RULES,
+        sources=SOURCES,
     )

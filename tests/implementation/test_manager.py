@@ -130,6 +130,10 @@ MISUSES = {
     "before it speculates": lambda m: m.speculate("live", [7]),
     "only drafts": lambda m: m.truncate("live", 1),
     "commit it first": lambda m: m.fork("live", "B"),
+    "before it samples": lambda m: m.extend_unsampled("live"),
+    "no unsampled token": lambda m: m.fill("live", 1),
+    "was never admitted": lambda m: m.launch("live", "unknown"),
+    "needs at least one": lambda m: m.preview(Prompt([])),
     "not suspended": lambda m: m.resume("live"),
     "no group 1": lambda m: m.slots("live", 1),
 }
@@ -147,7 +151,37 @@ def test_misuse_is_named_and_changes_nothing(manager, serve, message):
 
 
 @pytest.mark.parametrize(
-    "call", [lambda m: m.admit("B", Prompt([1])), lambda m: m.release("A"), lambda m: m.clear()]
+    ("build", "message"),
+    [
+        (lambda: Config(4, 1e3), "Config.num_blocks must be an integer, not 1000.0"),
+        (lambda: Config("4", 8), "Config.block_size must be an integer, not '4'"),
+        (lambda: Config(4, 8, host_blocks=2.5), "Config.host_blocks must be an integer"),
+        (lambda: Config(4, 8, disk_blocks=1e6), "Config.disk_blocks must be an integer"),
+        (lambda: Group("window", 4e3), "Group.window must be an integer"),
+        (lambda: Group("window", 4, sinks=1.0), "Group.sinks must be an integer"),
+        (lambda: Group(num_blocks=8.0), "Group.num_blocks must be an integer"),
+    ],
+)
+def test_a_size_that_is_no_integer_is_named_at_once(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_a_size_may_be_a_numpy_integer(serve):
+    manager = BlockManager(Config(np.int64(2), np.int32(4)))
+    serve(manager, [1, 2, 3])
+    assert manager.admit("A", Prompt([1, 2, 3])) == 2
+    assert len(manager.step_slots(["A"])) == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m: m.admit("B", Prompt([1])),
+        lambda m: m.preview(Prompt([1])),
+        lambda m: m.release("A"),
+        lambda m: m.clear(),
+    ],
 )
 def test_use_after_shutdown_is_misuse(manager, call):
     manager.admit("A", Prompt([1]))

@@ -6,7 +6,7 @@ import os
 import pytest
 import torch
 
-from kvproof import NO_SLOT, Config, CorruptBlockError, KVCache, Layout, Prompt
+from kvproof import NO_SLOT, Config, CorruptBlockError, KVCache, Layout, MisuseError, Prompt
 from kvproof.harness.execution.faults import damage
 from kvproof.implementation.transfers import Transfers
 
@@ -46,6 +46,44 @@ def test_block_tables_and_slot_mappings_are_tensors_that_agree():
     assert padding == NO_SLOT
     slots = cache.slot_mapping(["A", "B"]).tolist()
     assert slots == [2 * first, 2 * first + 1, 2 * second, 2 * third]
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_fp8_is_stored_as_it_is_given(dtype):
+    cache = KVCache(Config(2, 2), [Layout(2, (3,), dtype)])
+    values, slots = torch.tensor([[0.5, -2, 12], [1, 0, 0.25]]), torch.tensor([3, 0])
+    cache.write(1, slots, values.to(dtype))
+    assert cache.gather(1, slots).dtype == dtype
+    assert torch.equal(cache.gather(1, slots).float(), values)
+    assert not cache.layer(0).float().any()
+
+
+def test_values_of_another_dtype_are_refused():
+    cache = KVCache(Config(2, 2), [Layout(1, (), torch.float8_e4m3fn)])
+    with pytest.raises(MisuseError, match=r"holds torch.float8_e4m3fn, and was given .*e5m2"):
+        cache.write(0, torch.tensor([0]), torch.ones(1).to(torch.float8_e5m2))
+
+
+@pytest.mark.parametrize("built_in", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("written_in", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_write_works_in_any_mode_of_autograd(built_in, written_in):
+    weights = torch.ones(1, requires_grad=True)
+    with built_in():
+        cache = KVCache(Config(2, 2), [Layout(2, (), torch.float32)])
+    with written_in():
+        cache.write(0, torch.tensor([1]), 3 * weights)
+    assert cache.layer(0).tolist() == [0, 3, 0, 0]
+    assert not cache.layer(0).requires_grad
+
+
+def test_a_layer_is_a_strided_view_of_its_pool():
+    cache = KVCache(Config(2, 2), [Layout(3, (2, 5))])
+    assert (cache.layer(1).shape, cache.layer(1).stride()) == ((4, 2, 5), (30, 5, 1))
+
+
+def test_a_layout_with_a_size_that_is_no_integer_is_named():
+    with pytest.raises(MisuseError, match=r"shape=\(2, 64.0\).* needs whole numbers"):
+        KVCache(Config(2, 2), [Layout(1, (2, 512 / 8))])
 
 
 def test_reuse_of_part_of_a_block_copies_it():
