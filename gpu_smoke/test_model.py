@@ -1,65 +1,82 @@
-"""distilgpt2 generates through the paged pools just what it generates with no cache."""
+"""A full, a windowed and a hybrid model give their own logits through eviction and the tiers.
+
+The models are tiny and random, so nothing is downloaded.
+"""
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 
-from kvproof import Config, KVCache, PagedModel, Prompt
+from kvproof import PagedModel, Prompt
 
-NAME = "distilbert/distilgpt2"
-NEW_TOKENS = 4
-STORY = "The keeper of the lighthouse climbed the stairs every night, and on the way up he"
-TEXTS = [
-    f"{STORY} counted",
-    f"{STORY} sang an old song about",
-    "Bread needs flour, water, salt and time, and of the four the one that bakers lack is",
-    "A radix tree stores each shared prefix once, so that a lookup walks down from the root and",
-    "The train left the station an hour late, with snow on its roof and nobody at all in the",
-    "Seven geese crossed the frozen lake before dawn, and the fox that watched from the reeds",
-    f"{STORY} counted every",
-]
+SIZES = {
+    "vocab_size": 128,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.2,  # Ten times the default, so that a wrong block shows.
+}
+# By the kind of the model's last group: its family, and what its config adds.
+MODELS = {
+    "full": ("llama", {}),
+    "window": ("gemma2", {"head_dim": 8, "sliding_window": 6}),
+    "state": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+}
+NEW_TOKENS = 2
+PROMPTS = [list(range(first, first + 14)) for first in range(10, 110, 10)]
 
 
-@pytest.fixture(scope="module")
-def prompts():
-    return AutoTokenizer.from_pretrained(NAME)(TEXTS).input_ids
-
-
-@pytest.fixture
-def paged(device):
-    model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32).to(device).eval()
-    config = Config(4, 9, host_blocks=4, disk_blocks=16, partial_reuse=True)
-    return PagedModel(model, KVCache(config, [PagedModel.layout(model)], device=device))
+@pytest.fixture(params=MODELS)
+def paged(request, device, tmp_path, monkeypatch):
+    # By default cuDNN may round a convolution's inputs to 10 bits, which 1e-4 does not allow.
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+    family, options = MODELS[request.param]
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES, **options))
+    paged = PagedModel.for_model(
+        model.to(device).eval(),
+        block_size=4,
+        num_blocks=5,
+        host_blocks=6,
+        disk_blocks=12,
+        disk_directory=tmp_path,
+    )
+    assert paged.cache.config.groups[-1].kind == request.param
+    yield paged
+    paged.cache.shutdown()
 
 
 def assert_same_as_uncached(paged, prompt):
     generation = paged.generate(Prompt(prompt), NEW_TOKENS)
-    tokens, rows = list(prompt), []
-    for _ in range(NEW_TOKENS):
-        with torch.no_grad():
-            inputs = torch.tensor([tokens], device=paged.cache.device)
-            rows.append(paged.model(inputs, use_cache=False).logits[0, -1])
-        tokens.append(int(rows[-1].argmax()))
-    torch.testing.assert_close(generation.logits, torch.stack(rows), rtol=1e-5, atol=1e-4)
-    assert generation.tokens == tokens[len(prompt) :]
+    inputs = torch.tensor([prompt + generation.tokens[:-1]], device=paged.cache.device)
+    with torch.no_grad():
+        expected = paged.model(inputs, use_cache=False).logits[0, -NEW_TOKENS:]
+    torch.testing.assert_close(generation.logits, expected, rtol=0, atol=1e-4)
+    assert generation.tokens == expected.argmax(-1).tolist()
     return generation.reused
 
 
-def test_tokens_and_logits_equal_an_uncached_run(paged, prompts):
-    reused = [assert_same_as_uncached(paged, prompt) for prompt in prompts]
+def test_logits_are_the_models_own_cold_and_from_every_tier(paged):
+    assert [assert_same_as_uncached(paged, prompt) for prompt in PROMPTS] == [0] * len(PROMPTS)
+    hits = [assert_same_as_uncached(paged, prompt) for prompt in reversed(PROMPTS)]
+    assert hits[:5] == [12] * 5
+    assert hits[-1] == 0, "the oldest prompt has left even the disk"
     statistics = paged.cache.statistics()
-    assert reused[1] >= 16, "a shared prefix"
-    assert reused[1] % 4, "reuse of part of a block"
     assert statistics["evicted_blocks"] > 0
+    assert statistics["host_hit_blocks"] > 0
     assert statistics["disk_hit_blocks"] > 0
 
 
-def test_one_corrupt_block_fails_that_comparison(paged, prompts):
-    assert_same_as_uncached(paged, prompts[0])
-    cache = paged.cache
-    assert cache.admit("probe", Prompt(prompts[0])) >= 8
-    block = torch.as_tensor(cache.slots("probe")[4:8], device=cache.device)
+def test_one_corrupt_slot_fails_that_comparison(paged):
+    cache, prompt = paged.cache, PROMPTS[0]
+    group = len(cache.config.groups) - 1
+    assert_same_as_uncached(paged, prompt)
+    assert cache.admit("probe", Prompt(prompt)) == 12
+    cache.slot_mapping(["probe"], group)
+    slot = torch.as_tensor(cache.slots("probe", group)[11:12], device=cache.device)
+    cache.write(0, slot, cache.gather(0, slot, group) * 0, group)
     cache.release("probe")
-    cache.write(0, block, cache.gather(0, block) * 0)
     with pytest.raises(AssertionError, match="not close"):
-        assert_same_as_uncached(paged, prompts[1])
+        assert_same_as_uncached(paged, prompt)
