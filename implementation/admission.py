@@ -66,9 +66,10 @@ class Admission:
         request = Request(self._store, prompt, key, tip)
         whole = request.computed  # Tokens in shared blocks. `part` more are copied.
         hit = min(whole + part, length - 1) if part else whole
-        end = min(length, hit + budget)
+        end = hit + budget if budget < length - hit else length
         shared_runs = request.shared_runs()
-        for table, runs in zip(request.tables, shared_runs, strict=False):
+        for table in request.tables:
+            runs = shared_runs[table.device.index]
             needed = table.needs(whole, end, drafts=False)
             for run in runs:
                 if not run.readers:  # It is about to take room on the device, and not be evictable.

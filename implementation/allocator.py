@@ -97,6 +97,18 @@ class Allocator:
         self.shared += len(blocks)
         return run
 
+    def lengthen(self, run: Run, blocks: "array[int]") -> None:
+        """Held to shared: the blocks join the end of a run that has a reader."""
+        run.blocks += blocks
+        self.held -= len(blocks)
+        self.shared += len(blocks)
+
+    def shorten(self, run: Run, count: int) -> None:
+        """Cached to free: a run loses its last blocks, but not all."""
+        self.free += run.blocks[-count:]
+        del run.blocks[-count:]
+        self.cached -= count
+
     def add_reader(self, run: Run, priority: int) -> None:
         """Cached or shared, to shared."""
         if not run.readers:

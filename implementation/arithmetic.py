@@ -37,15 +37,15 @@ def stretches(sources: Sequence[int], targets: Sequence[int]) -> Iterator[tuple[
             first = at
 
 
-def common_prefix(run: bytes, data: bytes | bytearray, offset: int) -> int:
-    """Return how many leading bytes of `run` stand in `data` from `offset` on."""
+def common_prefix(run: bytes | bytearray, data: bytes | bytearray, offset: int, unit: int) -> int:
+    """Return how many leading units of `run`, each so many bytes, stand in `data` at `offset`."""
+    low, high = 0, len(run) // unit
     if data.startswith(run, offset):
-        return len(run)
-    # The first `low` bytes are equal, and the first `high` are not.
-    low, high = 0, len(run)
+        return high
+    # The first `low` units are equal, and the first `high` are not.
     while high - low > 1:
         middle = (low + high) // 2
-        if data.startswith(run[low:middle], offset + low):
+        if data.startswith(run[low * unit : middle * unit], offset + low * unit):
             low = middle
         else:
             high = middle

@@ -95,4 +95,4 @@ class Announcer:
     def _block(self, node: Node[Run], depth: int) -> bytes:
         stride = self._block_size * TOKEN_BYTES
         offset = (depth - node.start) * stride
-        return node.data[offset : offset + stride]
+        return bytes(node.data[offset : offset + stride])

@@ -20,6 +20,8 @@ from kvproof.reference.vocabulary import Media, Prompt
 TOKEN_BYTES = 4
 TOKEN_MAX = 2**32 - 1
 NO_MEDIA = -1  # The `media_offset` of a mark that is outside every item.
+# A key hands a node its own buffer, and saves a copy, only if little of that would go to waste.
+_SHARE_TO_HAND_OVER = 7 / 8
 _TOKEN_TYPE = np.dtype(np.uint32)
 _BAD_TOKENS = f"tokens must be a flat sequence of integers from 0 to {TOKEN_MAX}"
 
@@ -41,7 +43,7 @@ Label = tuple[bytes | Mark, ...]
 """One block's bytes, cut at its marks. Labels sort so that similar blocks are neighbours."""
 
 
-def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
+def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes | bytearray:
     """Return a copy of the tokens as bytes."""
     if type(tokens) is list:
         try:
@@ -49,7 +51,7 @@ def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
                 return struct.pack("I", tokens[0])
             packed = array("I")
             packed.fromlist(tokens)
-            return packed.tobytes()
+            return bytearray(packed)
         except (struct.error, OverflowError, TypeError):
             raise MisuseError(_BAD_TOKENS) from None
     values = np.asarray(tokens)
@@ -60,10 +62,10 @@ def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes:
         if values.size and values.astype(np.int64, copy=False).view(np.uint64).max() > TOKEN_MAX:
             raise MisuseError(_BAD_TOKENS)
         values = values.astype(_TOKEN_TYPE)
-    return values.tobytes()
+    return bytearray(values.data)
 
 
-def decode_tokens(data: bytes) -> tuple[int, ...]:
+def decode_tokens(data: bytes | bytearray) -> tuple[int, ...]:
     """Undo `encode_tokens`."""
     return tuple(array("I", data))
 
@@ -121,44 +123,55 @@ def make_label(block: bytes, marks: Marks, start: int) -> Label:
 
 
 class Key:
-    """A sequence of tokens, from its first position on."""
+    """A sequence that holds its tokens from `start` on, having given the others to the tree."""
 
-    __slots__ = ("data", "marks")
+    __slots__ = ("data", "marks", "start")
 
-    def __init__(self, data: bytes | bytearray, marks: Marks = ()) -> None:
+    def __init__(self, data: bytearray, marks: Marks = (), start: int = 0) -> None:
         self.data = data
         self.marks = marks
+        self.start = start
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Key":
         """Copy a prompt into a key, or raise `MisuseError` if it is malformed."""
         data = encode_tokens(prompt.tokens)
+        if not isinstance(data, bytearray):
+            data = bytearray(data)
         if len(prompt.extra_ids) or prompt.media:
             return cls(data, _marks_of(prompt, len(data) // TOKEN_BYTES))
         return cls(data)
 
-    def append(self, data: bytes | bytearray) -> None:
-        """A prompt stays `bytes`, which a node can share, until something follows it."""
-        if not isinstance(self.data, bytearray):
-            self.data = bytearray(self.data)
-        self.data += data
+    def span(self, start: int, end: int) -> slice:
+        """Return where in `data` the tokens at positions from `start` up to `end` are."""
+        return slice((start - self.start) * TOKEN_BYTES, (end - self.start) * TOKEN_BYTES)
 
-    def between(self, start: int, end: int) -> bytes:
-        """Return the bytes of the tokens at positions from `start` up to `end`."""
-        return bytes(self.data[start * TOKEN_BYTES : end * TOKEN_BYTES])
+    def give_up(self, start: int, end: int) -> bytearray:
+        """Return the tokens at positions from `start` up to `end`, and forget all before `end`."""
+        first, last = (start - self.start) * TOKEN_BYTES, (end - self.start) * TOKEN_BYTES
+        self.start = end
+        if last - first < _SHARE_TO_HAND_OVER * len(self.data):
+            given = self.data[first:last]
+            del self.data[:last]
+            return given
+        given, self.data = self.data, self.data[last:]
+        del given[last:], given[:first]
+        return given
 
     def label(self, start: int, block_size: int) -> Label:
         """Return what the block that begins at position `start` is filed under."""
-        block = bytes(self.data[start * TOKEN_BYTES : (start + block_size) * TOKEN_BYTES])
+        offset = (start - self.start) * TOKEN_BYTES
+        block = bytes(self.data[offset : offset + block_size * TOKEN_BYTES])
         return make_label(block, self.marks, start) if self.marks else (block,)
 
-    def shared_with(self, run: bytes, marks: Marks, start: int) -> int:
-        """Return how many leading tokens of a run that begins at `start` equal this key's."""
-        shared = common_prefix(run, self.data, start * TOKEN_BYTES) // TOKEN_BYTES
+    def shared_with(self, run: bytearray, marks: Marks, start: int, unit: int = 1) -> int:
+        """Return how many leading units of a run that begins at `start` equal this key's tokens."""
+        offset = (start - self.start) * TOKEN_BYTES
+        units = common_prefix(run, self.data, offset, unit * TOKEN_BYTES)
         if marks or self.marks:
-            end = start + shared
+            end = start + units * unit
             pairs = zip_longest(marks, marks_between(self.marks, start, end), fillvalue=Mark(end))
             for theirs, ours in pairs:
                 if theirs != ours:
-                    return min(theirs.position, ours.position) - start
-        return shared
+                    return (min(theirs.position, ours.position) - start) // unit
+        return units

@@ -57,10 +57,11 @@ class _AnnouncingLock:
             self._lock.release()
 
 
-def _new_part(request: Hashable, live: Request, data: bytes, *, drafts: bool) -> bytes:
+def _new_part(
+    request: Hashable, live: Request, data: bytes | bytearray, *, drafts: bool
+) -> bytes | bytearray:
     """Check the tokens against what is left of the prompt, and return those that go beyond it."""
-    end = min(live.reserved + len(data) // TOKEN_BYTES, live.prompt_length)
-    expected = live.key.between(live.reserved, end)
+    expected = live.key.data[live.key.span(live.reserved, live.reserved + len(data) // TOKEN_BYTES)]
     if not data:
         raise MisuseError(f"no tokens were given for request {request!r}")
     if drafts and expected:
@@ -142,7 +143,7 @@ class BlockManager:
                 live.reserve(end, drafts=_drafts)
             else:
                 return False
-            live.generated += data
+            live.key.data += data
             return True
 
     def extend_unsampled(self, request: Hashable) -> bool:
@@ -203,16 +204,17 @@ class BlockManager:
         with self._lock:
             batch = self._batch(requests)
             for live in batch:
-                if live.unsampled and live.unsampled[0] < live.next_commit:
+                if live.unsampled and live.unsampled[0] < live.end_of_oldest_step:
+                    name = next(name for name in requests if self._running[name] is live)
                     raise MisuseError(
-                        f"request {batch[live]!r} must fill the token at position"
+                        f"request {name!r} must fill the token at position"
                         f" {live.unsampled[0]} before it commits that step"
                     )
             for live in batch:
-                live.computed = live.next_commit
-                live.in_flight = live.in_flight[1:]
-                if live.computed == live.reserved:
-                    live.drafts = 0
+                if live.in_flight:
+                    live.land()
+                else:
+                    live.computed, live.drafts = live.reserved, 0
                 if live.computed >= live.due:
                     live.publish()
 
@@ -330,13 +332,16 @@ class BlockManager:
         self._listener(events)
 
     def _require_new(self, request: Hashable) -> None:
-        self._running.require_open()
-        if request in self._running or request in self._running.suspended:
+        running = self._running
+        if not running.is_open or request in running or request in running.suspended:
+            running.require_open()
             raise MisuseError(f"request {request!r} is already live")
 
-    def _batch(self, requests: Sequence[Hashable]) -> dict[Request, Hashable]:
+    def _batch(self, requests: Sequence[Hashable]) -> Iterable[Request]:
         """Look up every name first, so that a wrong one changes nothing. Each counts once."""
-        return dict(zip(map(self._running.__getitem__, requests), requests, strict=True))
+        if len(requests) == 1:
+            return (self._running[requests[0]],)
+        return dict.fromkeys(map(self._running.__getitem__, requests))
 
     def _between_steps(self, request: Hashable) -> Request:
         live = self._running[request]

@@ -33,7 +33,6 @@ class Request:
         "computed",
         "drafts",
         "due",
-        "generated",
         "in_flight",
         "key",
         "parked",
@@ -53,11 +52,8 @@ class Request:
         self.store = store
         self.scope = prompt.scope
         self.priority = prompt.priority
-        self.key = key
+        self.key = key  # With what it has generated, placeholders and drafts included.
         self.prompt_length = len(key.data) // TOKEN_BYTES
-        self.generated = (
-            bytearray()
-        )  # The tokens after the key. They join it as they are published.
         self.tip = tip  # The deepest node that it shares. It pins that node.
         self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
         self.in_flight: tuple[int, ...] = ()  # Where each launched step ends, oldest first.
@@ -66,12 +62,10 @@ class Request:
         self.room = 0  # Up to this length, growing needs no block.
         self.due = 0  # Below this length, a commit has nothing to publish or let go.
         self.parked: list[Holding] | None = None  # Each group's blocks, while suspended.
-        self.tables: list[Table] = [
-            StateTable(store, device, tip)
-            if device.group.kind == "state"
-            else AttentionTable(store, device, tip)
-            for device in store.devices
-        ]
+        self.tables: list[Table] = []
+        for device in store.devices:
+            table_type = StateTable if device.group.kind == "state" else AttentionTable
+            self.tables.append(table_type(store, device, tip))
 
     @property
     def published(self) -> int:
@@ -79,7 +73,7 @@ class Request:
         return self.tip.end if self.tip else 0
 
     @property
-    def next_commit(self) -> int:
+    def end_of_oldest_step(self) -> int:
         """Where its oldest step ends, whether that is in flight or only planned."""
         return self.in_flight[0] if self.in_flight else self.reserved
 
@@ -88,17 +82,22 @@ class Request:
         """Whether a launched step has drafts, so that nobody knows yet where the next starts."""
         return bool(self.in_flight) and self.in_flight[-1] > self.reserved - self.drafts
 
-    def fill(self, token: bytes) -> None:
+    def land(self) -> None:
+        """Make the positions of the oldest step in flight final."""
+        self.computed, self.in_flight = self.in_flight[0], self.in_flight[1:]
+        if self.computed == self.reserved:
+            self.drafts = 0
+
+    def fill(self, token: bytes | bytearray) -> None:
         """Put a token in the place of the oldest placeholder."""
-        offset = self.unsampled[0] * TOKEN_BYTES - len(self.key.data)
-        self.generated[offset : offset + TOKEN_BYTES] = token
+        position = self.unsampled[0]
+        self.key.data[self.key.span(position, position + 1)] = token
         self.unsampled = self.unsampled[1:]
 
     def drop_drafts(self, length: int) -> None:
         """Forget the drafts from position `length` on. There must be some."""
-        dropped = self.reserved - length
-        self.drafts -= dropped
-        del self.generated[-dropped * TOKEN_BYTES :]
+        self.drafts -= self.reserved - length
+        del self.key.data[self.key.span(length, self.reserved)]
         self.in_flight = tuple(min(end, length) for end in self.in_flight)
         self.shorten(length)
 
@@ -112,7 +111,10 @@ class Request:
     def shared_runs(self) -> list[list[Run]]:
         """Return each group's runs, deepest first."""
         path = self.tip.path() if self.tip else ()
-        return [table.shared_runs(path) for table in self.tables]
+        by_group = []
+        for table in self.tables:
+            by_group.append(table.shared_runs(path))
+        return by_group
 
     def share(self, shared_runs: list[list[Run]]) -> None:
         """Become a reader of all that the tables share."""
@@ -129,7 +131,9 @@ class Request:
             for table in self.tables:
                 count = table.needs(start, end, drafts=drafts)
                 blocks = self.store.allocate(table.device, count) if count else _NO_BLOCKS
-                room = min(room, table.grow(blocks, start, end, drafts=drafts))
+                its_room = table.grow(blocks, start, end, drafts=drafts)
+                if its_room < room:
+                    room = its_room
         except BaseException:
             self.shorten(start)
             raise
@@ -146,8 +150,8 @@ class Request:
         """Put the computed whole blocks in the tree, and let go of what no step will read."""
         size = self.store.tree.block_size
         depth = self.computed // size
-        published = self.published
-        if depth > published:
+        published = self.tip.end if self.tip else 0
+        if depth > published and not self._lengthen_tip(depth):
             self._advance_tip(published, depth)
         due = (depth + 1) * size
         for table in self.tables:
@@ -178,8 +182,7 @@ class Request:
         if copies is None:
             return None
         child = copy(self)
-        child.key = Key(bytes(self.key.data), self.key.marks)
-        child.generated = self.generated.copy()
+        child.key = Key(self.key.data.copy(), self.key.marks, self.key.start)
         child._use(copies, depth)
         child.share(child.shared_runs())
         return child
@@ -197,6 +200,7 @@ class Request:
             targets.append(lower)
         parked = self._copy_all(sources, targets)
         assert parked is not None
+        self.key = self._whole_key()  # The tree may lose its path while it is away.
         self.release()
         self._use(parked, 0)
         self.parked = parked
@@ -214,14 +218,23 @@ class Request:
         self.due = 0  # The next commit publishes the copies, or trades them for the tree's own.
         return True
 
+    def _lengthen_tip(self, depth: int) -> bool:
+        """Grow a leaf that it has to itself, so that decoding adds no node. Say whether it did."""
+        tip, table = self.tip, self.tables[0]
+        if tip is None or tip.children or not self.store.is_plain:
+            return False
+        run = tip.values[0]
+        assert run is not None
+        assert isinstance(table, AttentionTable)
+        if run.readers > 1 or run.priority != self.priority:
+            return False
+        table.device.lengthen(run, table.blocks[tip.end : depth])
+        self.store.tree.lengthen(tip, self.key, depth)
+        return True
+
     def _advance_tip(self, published: int, depth: int) -> None:
         """Extend its path in the tree from depth `published` to `depth`, and share the blocks."""
         store = self.store
-        # Later tokens stay behind, since a placeholder or a draft among them may yet change.
-        missing = depth * store.tree.block_size * TOKEN_BYTES - len(self.key.data)
-        if missing > 0:
-            self.key.append(self.generated[:missing])
-            del self.generated[:missing]
         base = self.tip or store.tree.add_or_get_existing(self.scope)
         try:
             if store.failpoint:
@@ -237,6 +250,12 @@ class Request:
                 table.publish(tip, published, self.priority)
         finally:
             store.tree.prune(base)  # A root that never got its first block must not stay.
+
+    def _whole_key(self) -> Key:
+        """Return its key with the tokens that it has given up to the tree."""
+        path = self.tip.path() if self.tip else []
+        published = bytearray().join(node.data for node in reversed(path))
+        return Key(published[: self.key.start * TOKEN_BYTES] + self.key.data, self.key.marks)
 
     def _copy_all(self, sources: list[Holding], targets: list[Allocator]) -> list[Holding] | None:
         """Copy each holding to new blocks of its target, or keep none. None means no room."""

@@ -1,7 +1,7 @@
 """The tree and its allocators together: publishing, eviction, and moves between tiers."""
 
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
@@ -41,10 +41,12 @@ class Store:
                     lower = Allocator(index, group, tier, capacity, lower)
                     self.allocators.append(lower)
             self.devices.append(self.allocators[-1])
-        self.statistics: Counter[str] = Counter()
+        self.statistics: dict[str, int] = defaultdict(int)  # A Counter is slower to add to.
         self.failpoint: Callable[[str], None] | None = None
         self.announcer = Announcer(listener, config.block_size, self.runs) if listener else None
         self._mover = mover
+        # Then a node has one value and no digests, so a leaf can grow and shrink in place.
+        self.is_plain = [group.kind for group in config.groups] == ["full"] and listener is None
 
     def runs(self) -> Iterator[Run]:
         """Yield every value in the tree, of any group and tier, parents first."""
@@ -124,6 +126,9 @@ class Store:
     def _evict(self, run: Run, missing: int) -> None:
         """Free up to `missing` blocks from the run's tail: move them down, or else drop them."""
         lower = run.allocator.lower
+        if lower is None and self.is_plain and not run.node.children:
+            self._drop_from_leaf(run, missing)
+            return
         while lower is not None and not lower.available:
             lower = lower.lower
         length = victim_length(len(run.blocks), missing, lower.available if lower else 0)
@@ -132,6 +137,18 @@ class Store:
         if lower is None or not self._offload(run, lower):
             self.statistics["evicted_blocks"] += length
             self.drop(run)
+
+    def _drop_from_leaf(self, run: Run, missing: int) -> None:
+        """Drop up to `missing` blocks, with no node made only to be removed."""
+        node, count = run.node, len(run.blocks)
+        if missing < count:
+            count = missing
+            run.allocator.shorten(run, count)
+            self.tree.shorten(node, node.end - count)
+        else:
+            run.allocator.discard(run)
+            self.tree.prune(node)
+        self.statistics["evicted_blocks"] += count
 
     def _offload(self, run: Run, lower: Allocator) -> bool:
         """Move a cached run down. Return False if it is still where it was."""

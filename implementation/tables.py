@@ -41,12 +41,12 @@ class AttentionTable:
 
     def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
         """Return the runs on the path that the request reads: all but those in the hole."""
-        index, sinks, first = self.device.index, self.sinks, self.first
-        return [
-            run
-            for node in path
-            if not sinks <= node.start < first and (run := node.values[index]) is not None
-        ]
+        runs = []
+        for node in path:
+            run = node.values[self.device.index]
+            if run is not None and not self.sinks <= node.start < self.first:
+                runs.append(run)
+        return runs
 
     def adopt(self, runs: list[Run]) -> None:
         """Point at the runs of a hit. Call it again if they then move to the device."""

@@ -43,7 +43,7 @@ class Node(Generic[ValueT]):
     )
 
     def __init__(
-        self, scope: Scope, start: int, end: int, data: bytes, marks: Marks, groups: int
+        self, scope: Scope, start: int, end: int, data: bytearray, marks: Marks, groups: int
     ) -> None:
         self.scope = scope
         self.start = start
@@ -95,7 +95,7 @@ class RadixTree(Generic[ValueT]):
         """Return the scope's root. A caller that then attaches nothing should `prune` it."""
         root = self.roots.get(scope)
         if root is None:
-            root = self.roots[scope] = Node(scope, 0, 0, b"", (), self._groups)
+            root = self.roots[scope] = Node(scope, 0, 0, bytearray(), (), self._groups)
         return root
 
     def descend(self, node: Node[ValueT], key: Key, limit: int) -> tuple[Node[ValueT], int]:
@@ -113,7 +113,7 @@ class RadixTree(Generic[ValueT]):
             if node.end == depth + 1:  # It is one block, so its label has matched all of it.
                 depth += 1
             else:
-                depth += key.shared_with(node.data, node.marks, depth * size) // size
+                depth += key.shared_with(node.data, node.marks, depth * size, size)
         return node, depth if depth < limit else limit
 
     def closest_block(
@@ -141,18 +141,22 @@ class RadixTree(Generic[ValueT]):
         return best, best_shared
 
     def attach(self, node: Node[ValueT], key: Key, depth: int) -> Node[ValueT]:
-        """Make the key's path below `node` reach `depth`, and return the node that ends there."""
+        """Make the key's path below `node` reach `depth`, and return the node that ends there.
+
+        The key gives up the tokens of a new node.
+        """
         if node.children:
             last, reached = self.descend(node, key, depth)
-            node = self.cut(last, reached)
-            if node.parent is not None:
-                self._merge(node.parent)  # A split can leave a head with no values.
+            if last is not node:
+                node = self.cut(last, reached)
+                if node.parent is not None:
+                    self._merge(node.parent)  # A split can leave a head with no values.
         if node.end == depth:
             return node
         start, end = node.end * self.block_size, depth * self.block_size
         marks = marks_between(key.marks, start, end) if key.marks else ()
         leaf: Node[ValueT] = Node(
-            node.scope, node.end, depth, key.between(start, end), marks, self._groups
+            node.scope, node.end, depth, key.give_up(start, end), marks, self._groups
         )
         self._link(node, leaf)
         return leaf
@@ -174,14 +178,31 @@ class RadixTree(Generic[ValueT]):
         head: Node[ValueT] = Node(
             node.scope, node.start, depth, node.data[:offset], node.marks[:marks], 0
         )
-        head.digests, node.digests = node.digests[:blocks], node.digests[blocks:]
-        # The head was built for 0 groups, since its values come from the node's.
-        head.values = [value.split_off(head) if value else None for value in node.values]
+        if node.digests:
+            head.digests, node.digests = node.digests[:blocks], node.digests[blocks:]
+        for value in node.values:  # The head was built for 0 groups, to get the node's.
+            head.values.append(value.split_off(head) if value else None)
         head.parent, head.label = parent, node.label
         parent.children[head.label] = head
-        node.start, node.data, node.marks = depth, node.data[offset:], node.marks[marks:]
+        node.start, node.marks = depth, node.marks[marks:]
+        del node.data[:offset]
         self._link(head, node)
         return head
+
+    def lengthen(self, leaf: Node[ValueT], key: Key, depth: int) -> None:
+        """Make a leaf on the key's path reach `depth`. Its values are the caller's to adjust."""
+        start, end = leaf.end * self.block_size, depth * self.block_size
+        leaf.data += key.give_up(start, end)
+        if key.marks:
+            leaf.marks += marks_between(key.marks, start, end)
+        leaf.end = depth
+
+    def shorten(self, leaf: Node[ValueT], depth: int) -> None:
+        """Make a leaf end at `depth`, inside it. Its values are the caller's to adjust."""
+        del leaf.data[(depth - leaf.start) * self.block_size * TOKEN_BYTES :]
+        if leaf.marks:
+            leaf.marks = marks_between(leaf.marks, 0, depth * self.block_size)
+        leaf.end = depth
 
     def remove_subtree(self, node: Node[ValueT]) -> None:
         """Remove a node and all below it, then prune upward."""
@@ -232,7 +253,7 @@ class RadixTree(Generic[ValueT]):
         node.parent = None
 
     def _link(self, parent: Node[ValueT], node: Node[ValueT]) -> None:
-        block = node.data[: self.block_size * TOKEN_BYTES]
+        block = bytes(node.data[: self.block_size * TOKEN_BYTES])
         start = node.start * self.block_size
         node.label = make_label(block, node.marks, start) if node.marks else (block,)
         node.parent = parent

@@ -73,12 +73,13 @@ def decode(cache, request, tokens):
 
 @pytest.mark.parametrize("blocks", [4, 64])
 def test_a_hit_on_many_nodes_is_one_batch_each_way(cuda, blocks):
-    config = Config(1, blocks + 1, host_blocks=4 * blocks)
-    cache = KVCache(config, [Layout(1, (4,))], _queue=cuda.queue())
+    config = Config(1, blocks + 1, host_blocks=4 * blocks, events=True)  # Or it is one node.
+    cache = KVCache(config, [Layout(1, (4,))], listener=len, _queue=cuda.queue())
     cuda.watch(cache)
     for token in (1, 2):
         decode(cache, "A", [token] * (blocks + 1))
     cache.slot_mapping([])
+    assert cache.statistics()["nodes"] >= 2 * blocks
     with Kernels() as kernels:
         assert cache.admit("B", Prompt([1] * (blocks + 1))) == blocks
         cache.slot_mapping(["B"])

@@ -215,7 +215,7 @@ def test_the_audit_sees(manager, serve, damage):
 
 def test_a_chain_100_000_nodes_deep_is_built_hit_and_evicted(serve):
     depth = 100_000
-    manager = BlockManager(Config(1, depth + 1))
+    manager = BlockManager(Config(1, depth + 1, (Group(), Group())))  # One alone is one node.
     manager.admit("A", Prompt([1] * depth), budget=1)
     manager.commit("A")
     for _ in range(depth - 1):
@@ -227,6 +227,15 @@ def test_a_chain_100_000_nodes_deep_is_built_hit_and_evicted(serve):
     serve(manager, [2] * (depth + 1))
     assert manager.statistics()["evicted_blocks"] == depth + 1
     assert manager.audit() == []
+
+
+def test_decoding_adds_no_node_to_a_path_that_is_a_request_s_own(manager):
+    manager.admit("A", Prompt([1, 2]))
+    for token in range(3, 9):
+        manager.commit("A")
+        manager.extend("A", [token])
+    assert manager.statistics()["nodes"] == 1
+    assert [*manager.snapshot().values()] == [{(1, 2): {(3, 4): {(5, 6): {}}}}]
 
 
 def test_a_root_100_000_nodes_wide_is_built_hit_and_evicted(serve):

@@ -86,7 +86,7 @@ def common_prefix_is_the_longest(
     post: _
     """
     run, data = (a, b, c), (x, y, z)
-    return arithmetic.common_prefix(bytes(run), bytes(data), offset) == tree.shared_length(
+    return arithmetic.common_prefix(bytes(run), bytes(data), offset, 1) == tree.shared_length(
         run, data[offset:]
     )
 
@@ -155,15 +155,20 @@ def a_victim_is_never_empty_or_too_long(run_length: int, missing: int, room_belo
     )
 
 
-def each_pass_of_eviction_frees_a_block(cached: int, missing: int, host_blocks: int) -> bool:
+def each_pass_of_eviction_frees_a_block(
+    cached: int, missing: int, host_blocks: int, is_plain: bool
+) -> bool:
     """
     pre: 1 <= cached <= 3 and 1 <= missing <= 3 and 0 <= host_blocks <= 2
     post: _
     """
     cached, missing, host_blocks = ((0, 1, 2, 3)[value] for value in (cached, missing, host_blocks))
     store = Store(Config(1, 3, host_blocks=host_blocks), None, None)
+    store.is_plain = is_plain
     device = store.devices[0]
-    node = store.tree.attach(store.tree.add_or_get_existing(Scope()), keys.Key(bytes(12)), cached)
+    node = store.tree.attach(
+        store.tree.add_or_get_existing(Scope()), keys.Key(bytearray(12)), cached
+    )
     device.drop_reader(store.publish(device, node, store.allocate(device, cached), 0))
     free = len(device.free)
     store._evict(device.victim(), missing)
@@ -177,7 +182,7 @@ def each_pass_of_clear_removes_a_root(depth: int, has_sibling: bool) -> bool:
     """
     radix = RadixTree(1, 1, lambda value: None)
     root = radix.add_or_get_existing(Scope())
-    radix.attach(root, keys.Key(bytes(12)), (0, 1, 2, 3)[depth])
+    radix.attach(root, keys.Key(bytearray(12)), (0, 1, 2, 3)[depth])
     if has_sibling:
         radix.add_or_get_existing(Scope(salt="x"))
     roots = len(radix.roots)
