@@ -125,7 +125,9 @@ class Allocator:
             queue = self._queues.get(run.priority)
             if queue is None:
                 queue = self._queues[run.priority] = Queued()
-            run.enter_after(queue.older)  # In a circle, the newest run comes before the head.
+            newest = queue.older  # In a circle, the newest run comes before the head.
+            run.older, run.newer = newest, queue
+            newest.newer = queue.older = run
             count = len(run.blocks)
             self.shared -= count
             self.cached += count

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from kvproof.implementation.allocator import Allocator, Run
-from kvproof.implementation.keys import TOKEN_BYTES
+from kvproof.implementation.keys import TOKEN_BYTES, pieces_of
 from kvproof.implementation.request import Request
 from kvproof.implementation.store import Store
 from kvproof.implementation.tree import Node
@@ -54,7 +54,7 @@ def _node_flaws(store: Store, node: Node[Run], pins: int, readers: Counter[Run])
         for label, child in children.items()
     ):
         yield "has a child that does not point back to it"
-    if node.order is not None and node.order != sorted(children):
+    if node.order is not None and node.order != sorted(map(pieces_of, children)):
         yield "has a stale index of its children"
     if node.is_unused and not children:
         yield "was not pruned"

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kvproof.implementation.allocator import Run
-from kvproof.implementation.keys import TOKEN_BYTES, decode_tokens, make_label
+from kvproof.implementation.keys import TOKEN_BYTES, decode_tokens, make_label, pieces_of
 from kvproof.implementation.tree import Node
 from kvproof.reference.vocabulary import Cleared, Entry, Event, Removed, Stored
 
@@ -47,7 +47,7 @@ class Announcer:
             digests = []
             for depth in range(node.start, node.end):
                 label = make_label(self._block(node, depth), node.marks, depth * self._block_size)
-                chained = digest + ascii(label).encode()
+                chained = digest + ascii(pieces_of(label)).encode()
                 digest = hashlib.blake2b(chained, digest_size=_DIGEST_BYTES).digest()
                 digests.append(digest)
             node.digests = tuple(digests)

@@ -39,8 +39,11 @@ class Mark(NamedTuple):
 
 
 Marks = tuple[Mark, ...]
-Label = tuple[bytes | Mark, ...]
-"""One block's bytes, cut at its marks. Labels sort so that similar blocks are neighbours."""
+Pieces = tuple[bytes | Mark, ...]
+"""One block's bytes, cut at its marks. These sort so that similar blocks are neighbours."""
+
+Label = bytes | Pieces
+"""What a block is filed under: its bare bytes, unless it has a mark."""
 
 
 def encode_tokens(tokens: Sequence[int] | np.ndarray[Any, Any]) -> bytes | bytearray:
@@ -119,7 +122,18 @@ def make_label(block: bytes, marks: Marks, start: int) -> Label:
         offset = (mark.position - start) * TOKEN_BYTES
         parts += (block[cut:offset], mark)
         cut = offset
-    return (*parts, block[cut:])
+    return label_of((*parts, block[cut:]))
+
+
+def label_of(pieces: Pieces) -> Label:
+    """Undo `pieces_of`."""
+    first = pieces[0]
+    return first if len(pieces) == 1 and isinstance(first, bytes) else pieces
+
+
+def pieces_of(label: Label) -> Pieces:
+    """Return a label in the form that sorts."""
+    return (label,) if isinstance(label, bytes) else label
 
 
 class Key:
@@ -162,7 +176,7 @@ class Key:
         """Return what the block that begins at position `start` is filed under."""
         offset = (start - self.start) * TOKEN_BYTES
         block = bytes(self.data[offset : offset + block_size * TOKEN_BYTES])
-        return make_label(block, self.marks, start) if self.marks else (block,)
+        return make_label(block, self.marks, start) if self.marks else block
 
     def shared_with(self, run: bytearray, marks: Marks, start: int, unit: int = 1) -> int:
         """Return how many leading units of a run that begins at `start` equal this key's tokens."""

@@ -57,20 +57,29 @@ class _AnnouncingLock:
             self._lock.release()
 
 
-def _new_part(
-    request: Hashable, live: Request, data: bytes | bytearray, *, drafts: bool
-) -> bytes | bytearray:
-    """Check the tokens against what is left of the prompt, and return those that go beyond it."""
-    expected = live.key.data[live.key.span(live.reserved, live.reserved + len(data) // TOKEN_BYTES)]
+def _grow(request: Hashable, live: Request, data: bytes | bytearray, *, drafts: bool) -> bool:
+    """Check the tokens against what is left of the prompt, and give them slots if they fit."""
+    end = live.reserved + len(data) // TOKEN_BYTES
     if not data:
         raise MisuseError(f"no tokens were given for request {request!r}")
-    if drafts and expected:
-        raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
-    if (live.drafts and not drafts) or live.has_drafts_in_flight:
+    if live.drafts and (not drafts or live.has_drafts_in_flight):
         raise MisuseError(f"request {request!r} must commit its drafts before it extends")
-    if not data.startswith(expected):
-        raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
-    return data[len(expected) :]
+    if live.reserved < live.prompt_length:
+        expected = live.key.data[live.key.span(live.reserved, end)]
+        if drafts:
+            raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
+        if not data.startswith(expected):
+            raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
+        data = data[len(expected) :]
+    if not live.fits(end, drafts=drafts):
+        return False
+    live.reserve(end, drafts=drafts)
+    live.generated += data
+    if drafts:
+        live.room = 0
+    elif end >= live.prompt_length:
+        live.note_room()
+    return True
 
 
 def _checked_key(prompt: Prompt, budget: int) -> Key:
@@ -99,6 +108,7 @@ class BlockManager:
         self._store = Store(config, _mover or self._copies, notify)
         self._admission = Admission(self._store, config)
         self._running = Roster()
+        self._has_overlapped = False  # Until then, a commit has no placeholders to look for.
         announcer = self._store.announcer
         self._lock: AbstractContextManager[object] = (
             _AnnouncingLock(announcer) if announcer else threading.RLock()
@@ -128,22 +138,16 @@ class BlockManager:
             self._running.require_open()
             return self._admission.preview(prompt, key, budget)
 
-    # A keyword-only `_drafts` would slow down the call that every decode step makes.
-    def extend(self, request: Hashable, tokens: Sequence[int], _drafts: bool = False) -> bool:  # noqa: FBT001, FBT002
+    def extend(self, request: Hashable, tokens: Sequence[int]) -> bool:
         """Give slots to the prompt's next chunk, or to generated tokens. False means no room."""
         data = encode_tokens(tokens)
         with self._lock:
             live = self._running[request]
             end = live.reserved + len(tokens)
-            if live.reserved < live.prompt_length or live.drafts or not data:
-                data = _new_part(request, live, data, drafts=_drafts)
-            if end <= live.room:
-                live.reserved = end
-            elif live.fits(end, drafts=_drafts):
-                live.reserve(end, drafts=_drafts)
-            else:
-                return False
-            live.key.data += data
+            if end > live.room or not data:
+                return _grow(request, live, data, drafts=False)
+            live.reserved = end
+            live.generated += data
             return True
 
     def extend_unsampled(self, request: Hashable) -> bool:
@@ -155,6 +159,7 @@ class BlockManager:
             granted = self.extend(request, [_PLACEHOLDER])
             if granted:
                 live.unsampled += (live.reserved - 1,)
+                self._has_overlapped = True
             return granted
 
     def fill(self, request: Hashable, token: int) -> None:
@@ -168,10 +173,12 @@ class BlockManager:
 
     def speculate(self, request: Hashable, drafts: Sequence[int]) -> bool:
         """Give slots to draft tokens, which `truncate` may drop. False means no room."""
+        data = encode_tokens(drafts)
         with self._lock:
-            granted = self.extend(request, drafts, _drafts=True)
+            live = self._running[request]
+            granted = _grow(request, live, data, drafts=True)
             if granted:
-                self._running[request].drafts += len(drafts)
+                live.drafts += len(drafts)
             return granted
 
     def truncate(self, request: Hashable, length: int) -> None:
@@ -193,8 +200,9 @@ class BlockManager:
         Only steps that overlap need this. Without it, all that is not committed is one step.
         """
         with self._lock:
-            for live in self._batch(requests):
+            for live in {self._running[request] for request in requests}:
                 live.in_flight += (live.reserved,)
+            self._has_overlapped = True
 
     def commit(self, *requests: Hashable) -> None:
         """Note that each request's oldest step has written its slots, and publish its blocks.
@@ -202,14 +210,11 @@ class BlockManager:
         A request's slots may change: a block that is already cached replaces its own.
         """
         with self._lock:
-            batch = self._batch(requests)
-            for live in batch:
-                if live.unsampled and live.unsampled[0] < live.end_of_oldest_step:
-                    name = next(name for name in requests if self._running[name] is live)
-                    raise MisuseError(
-                        f"request {name!r} must fill the token at position"
-                        f" {live.unsampled[0]} before it commits that step"
-                    )
+            # Every name is looked up first, so that a wrong one changes nothing.
+            if self._has_overlapped:
+                batch = self._checked_for_commit(requests)
+            else:
+                batch = tuple(map(self._running.__getitem__, requests))
             for live in batch:
                 if live.in_flight:
                     live.land()
@@ -337,11 +342,16 @@ class BlockManager:
             running.require_open()
             raise MisuseError(f"request {request!r} is already live")
 
-    def _batch(self, requests: Sequence[Hashable]) -> Iterable[Request]:
-        """Look up every name first, so that a wrong one changes nothing. Each counts once."""
-        if len(requests) == 1:
-            return (self._running[requests[0]],)
-        return dict.fromkeys(map(self._running.__getitem__, requests))
+    def _checked_for_commit(self, requests: Iterable[Hashable]) -> tuple[Request, ...]:
+        """Return each request once, or raise `MisuseError` if its step has a placeholder."""
+        batch = {request: self._running[request] for request in requests}
+        for request, live in batch.items():
+            if live.unsampled and live.unsampled[0] < live.end_of_oldest_step:
+                raise MisuseError(
+                    f"request {request!r} must fill the token at position {live.unsampled[0]}"
+                    " before it commits that step"
+                )
+        return tuple(batch.values())
 
     def _between_steps(self, request: Hashable) -> Request:
         live = self._running[request]

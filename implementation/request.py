@@ -2,7 +2,6 @@
 
 from array import array
 from copy import copy
-from sys import maxsize
 
 from kvproof.implementation.allocator import Allocator, Run
 from kvproof.implementation.keys import TOKEN_BYTES, Key
@@ -27,12 +26,16 @@ class Request:
     """Positions below `computed` are final.
 
     Then come those of the steps in flight, and then, up to `reserved`, those of the planned step.
+
+    A decode step inside a block needs only `room`, `slot_offset` and `generated`. With thousands
+    of requests live, following pointers to the key and the tables would cost more than the rest.
     """
 
     __slots__ = (
         "computed",
         "drafts",
         "due",
+        "generated",
         "in_flight",
         "key",
         "parked",
@@ -41,6 +44,7 @@ class Request:
         "reserved",
         "room",
         "scope",
+        "slot_offset",
         "store",
         "tables",
         "tip",
@@ -52,14 +56,16 @@ class Request:
         self.store = store
         self.scope = prompt.scope
         self.priority = prompt.priority
-        self.key = key  # With what it has generated, placeholders and drafts included.
+        self.key = key
+        self.generated = b""  # The latest tokens, until `full_key` moves them into the key.
         self.prompt_length = len(key.data) // TOKEN_BYTES
         self.tip = tip  # The deepest node that it shares. It pins that node.
         self.computed = self.reserved = tip.end * store.tree.block_size if tip else 0
         self.in_flight: tuple[int, ...] = ()  # Where each launched step ends, oldest first.
         self.unsampled: tuple[int, ...] = ()  # The positions whose tokens are placeholders.
         self.drafts = 0  # How many of the last reserved positions may yet be dropped.
-        self.room = 0  # Up to this length, growing needs no block.
+        self.room = 0  # Up to this length, decoding needs no block and no check. 0 if unsure.
+        self.slot_offset = 0  # With `room`: a slot of group 0's last block, less its position.
         self.due = 0  # Below this length, a commit has nothing to publish or let go.
         self.parked: list[Holding] | None = None  # Each group's blocks, while suspended.
         self.tables: list[Table] = []
@@ -82,6 +88,13 @@ class Request:
         """Whether a launched step has drafts, so that nobody knows yet where the next starts."""
         return bool(self.in_flight) and self.in_flight[-1] > self.reserved - self.drafts
 
+    def full_key(self) -> Key:
+        """Return its key up to the last reserved position, placeholders and drafts included."""
+        if self.generated:
+            self.key.data += self.generated
+            self.generated = b""
+        return self.key
+
     def land(self) -> None:
         """Make the positions of the oldest step in flight final."""
         self.computed, self.in_flight = self.in_flight[0], self.in_flight[1:]
@@ -90,14 +103,15 @@ class Request:
 
     def fill(self, token: bytes | bytearray) -> None:
         """Put a token in the place of the oldest placeholder."""
-        position = self.unsampled[0]
-        self.key.data[self.key.span(position, position + 1)] = token
+        key, position = self.full_key(), self.unsampled[0]
+        key.data[key.span(position, position + 1)] = token
         self.unsampled = self.unsampled[1:]
 
     def drop_drafts(self, length: int) -> None:
         """Forget the drafts from position `length` on. There must be some."""
         self.drafts -= self.reserved - length
-        del self.key.data[self.key.span(length, self.reserved)]
+        key = self.full_key()
+        del key.data[key.span(length, self.reserved)]
         self.in_flight = tuple(min(end, length) for end in self.in_flight)
         self.shorten(length)
 
@@ -110,10 +124,9 @@ class Request:
 
     def shared_runs(self) -> list[list[Run]]:
         """Return each group's runs, deepest first."""
-        path = self.tip.path() if self.tip else ()
         by_group = []
         for table in self.tables:
-            by_group.append(table.shared_runs(path))
+            by_group.append(table.shared_runs(self.tip))
         return by_group
 
     def share(self, shared_runs: list[list[Run]]) -> None:
@@ -126,18 +139,23 @@ class Request:
 
     def reserve(self, end: int, *, drafts: bool = False) -> None:
         """Give every position up to `end` a slot in every group, or fail and give none."""
-        start, room = self.reserved, maxsize
+        start = self.reserved
         try:
             for table in self.tables:
                 count = table.needs(start, end, drafts=drafts)
                 blocks = self.store.allocate(table.device, count) if count else _NO_BLOCKS
-                its_room = table.grow(blocks, start, end, drafts=drafts)
-                if its_room < room:
-                    room = its_room
+                table.grow(blocks, start, end, drafts=drafts)
         except BaseException:
             self.shorten(start)
             raise
-        self.reserved, self.room = end, room
+        self.reserved = end
+
+    def note_room(self) -> None:
+        """Let the next decode steps go without its tables, if it has no states to write."""
+        first = self.tables[0]
+        if isinstance(first, AttentionTable) and not self.store.has_states:
+            self.room = len(first.blocks) * first.block_size
+            self.slot_offset = (first.blocks[-1] + 1) * first.block_size - self.room
 
     def shorten(self, length: int) -> None:
         """Give back the slots of the positions from `length` on, none of which is committed."""
@@ -164,10 +182,12 @@ class Request:
         if self.parked is not None:
             give_back_all(self.parked)
             return
-        path, published = (self.tip.path(), self.tip.end) if self.tip else ((), 0)
+        published = self.tip.end if self.tip else 0
         for table in self.tables:
             table.device.give_back(table.blocks_from(published))
-            for run in table.shared_runs(path):  # Deepest first, which is the order of eviction.
+            for run in table.shared_runs(
+                self.tip
+            ):  # Deepest first, which is the order of eviction.
                 run.allocator.drop_reader(run)
         if self.tip is not None:
             self.tip.pins -= 1
@@ -200,7 +220,7 @@ class Request:
             targets.append(lower)
         parked = self._copy_all(sources, targets)
         assert parked is not None
-        self.key = self._whole_key()  # The tree may lose its path while it is away.
+        self.key = self._key_from_the_root()  # The tree may lose its path while it is away.
         self.release()
         self._use(parked, 0)
         self.parked = parked
@@ -229,7 +249,7 @@ class Request:
         if run.readers > 1 or run.priority != self.priority:
             return False
         table.device.lengthen(run, table.blocks[tip.end : depth])
-        self.store.tree.lengthen(tip, self.key, depth)
+        self.store.tree.lengthen(tip, self.full_key(), depth)
         return True
 
     def _advance_tip(self, published: int, depth: int) -> None:
@@ -239,7 +259,7 @@ class Request:
         try:
             if store.failpoint:
                 store.failpoint("attach")
-            tip = store.tree.attach(base, self.key, depth)
+            tip = store.tree.attach(base, self.full_key(), depth)
             tip.pins += 1
             if self.tip is not None:
                 self.tip.pins -= 1
@@ -251,7 +271,7 @@ class Request:
         finally:
             store.tree.prune(base)  # A root that never got its first block must not stay.
 
-    def _whole_key(self) -> Key:
+    def _key_from_the_root(self) -> Key:
         """Return its key with the tokens that it has given up to the tree."""
         path = self.tip.path() if self.tip else []
         published = bytearray().join(node.data for node in reversed(path))
@@ -276,3 +296,4 @@ class Request:
         """Point each group's table at these blocks, from `depth` on."""
         pairs = zip(self.tables, holdings, strict=True)
         self.tables = [table.replaced(depth, blocks) for table, (_, blocks) in pairs]
+        self.room = 0

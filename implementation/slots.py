@@ -29,9 +29,11 @@ def step_slots(requests: Iterable[Request], group: int, size: int) -> "array[int
     """Return the slots that the planned step writes, end to end. `size` is the block size."""
     slots = array("q")
     for request in requests:
-        table, start = request.tables[group], request.computed
-        if request.in_flight:
-            start = request.in_flight[-1]
+        start = request.in_flight[-1] if request.in_flight else request.computed
+        if request.room and group == 0 and request.reserved == start + 1:
+            slots.append(request.slot_offset + start)
+            continue
+        table = request.tables[group]
         if not isinstance(table, AttentionTable):
             slots.extend([block for covered, block in table.states.items() if covered > start])
         elif request.reserved == start + 1:  # A decode step, for which numpy is the slower way.

@@ -45,6 +45,7 @@ class Store:
         self.failpoint: Callable[[str], None] | None = None
         self.announcer = Announcer(listener, config.block_size, self.runs) if listener else None
         self._mover = mover
+        self.has_states = any(group.kind == "state" for group in config.groups)
         # Then a node has one value and no digests, so a leaf can grow and shrink in place.
         self.is_plain = [group.kind for group in config.groups] == ["full"] and listener is None
 

@@ -4,7 +4,7 @@ The request shares what lies at or above its `tip` in the tree, and holds the re
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 
 from kvproof.implementation.allocator import Allocator, Run
@@ -39,13 +39,15 @@ class AttentionTable:
                 self.first = self._first_after(tip.end * size)
                 self._align(tip)
 
-    def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
-        """Return the runs on the path that the request reads: all but those in the hole."""
+    def shared_runs(self, tip: Node[Run] | None, depth: int = 0) -> list[Run]:
+        """Return the runs that the request reads, from `tip` up to `depth`: none in the hole."""
         runs = []
-        for node in path:
-            run = node.values[self.device.index]
-            if run is not None and not self.sinks <= node.start < self.first:
+        node, index, has_hole = tip, self.device.index, self.first > self.sinks
+        while node is not None and node.end > depth:
+            run = node.values[index]
+            if run is not None and not (has_hole and self.sinks <= node.start < self.first):
                 runs.append(run)
+            node = node.parent
         return runs
 
     def adopt(self, runs: list[Run]) -> None:
@@ -57,10 +59,9 @@ class AttentionTable:
         """Return how many new blocks it takes to reach `end`."""
         return blocks_for(end, self.block_size) - len(self.blocks)
 
-    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> int:
-        """Take the blocks that `needs` asked for. Return the length that now has room."""
+    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> None:
+        """Take the blocks that `needs` asked for."""
         self.blocks += blocks
-        return len(self.blocks) * self.block_size
 
     def truncate(self, length: int) -> None:
         """Free the blocks that lie wholly at or after position `length`."""
@@ -85,8 +86,7 @@ class AttentionTable:
         if first > self.first and tip is not None:
             # Split the path at both ends of what slid out, so that it is made of whole nodes.
             self.store.tree.cut(tip, self.first)
-            slid_out = self.store.tree.cut(tip, first).path(self.first)
-            for run in self.shared_runs(slid_out):
+            for run in self.shared_runs(self.store.tree.cut(tip, first), self.first):
                 self.device.drop_reader(run)
             self.blocks[self.first : first] = _HOLE * (first - self.first)
             self.first = first
@@ -135,11 +135,11 @@ class StateTable:
 
     def all_states(self) -> dict[int, int]:
         """Return the shared snapshot's block, if there is one, and then the request's own."""
-        shared = {run.node.end * self.block_size: run.blocks[0] for run in self.shared_runs(())}
+        shared = {run.node.end * self.block_size: run.blocks[0] for run in self.shared_runs()}
         return shared | self.states
 
-    def shared_runs(self, path: Iterable[Node[Run]]) -> list[Run]:
-        """Return the one snapshot that the request reads, if any. The path is not needed."""
+    def shared_runs(self, tip: Node[Run] | None = None) -> list[Run]:
+        """Return the one snapshot that the request reads, if any. The tip is not needed."""
         run = self.shared and self.shared.values[self.device.index]
         return [run] if run else []
 
@@ -150,10 +150,9 @@ class StateTable:
         """Return how many states a step from `start` to `end` writes."""
         return len(self._lengths(start, end, drafts=drafts))
 
-    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> int:
-        """Take the blocks that `needs` asked for. Return 0: no step can do without new ones."""
+    def grow(self, blocks: "array[int]", start: int, end: int, *, drafts: bool) -> None:
+        """Take the blocks that `needs` asked for."""
         self.states.update(zip(self._lengths(start, end, drafts=drafts), blocks, strict=True))
-        return 0
 
     def truncate(self, length: int) -> None:
         """Free the states that cover more than `length` tokens."""
@@ -192,7 +191,7 @@ class StateTable:
         return state_lengths(start, end, self.block_size)
 
     def _unshare(self) -> None:
-        for run in self.shared_runs(()):
+        for run in self.shared_runs():
             self.device.drop_reader(run)
         self.shared = None
 

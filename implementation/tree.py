@@ -9,8 +9,11 @@ from kvproof.implementation.keys import (
     Key,
     Label,
     Marks,
+    Pieces,
+    label_of,
     make_label,
     marks_between,
+    pieces_of,
 )
 from kvproof.reference.vocabulary import Scope
 
@@ -52,9 +55,9 @@ class Node(Generic[ValueT]):
         self.marks = marks
         self.values: list[ValueT | None] = [None] * groups
         self.parent: Node[ValueT] | None = None  # None for a root, and once detached.
-        self.label: Label = ()  # Of its first block. Its parent files it under this.
+        self.label: Label = b""  # Of its first block. Its parent files it under this.
         self.children: dict[Label, Node[ValueT]] = {}
-        self.order: list[Label] | None = None  # The children's labels, sorted on first need.
+        self.order: list[Pieces] | None = None  # The children's labels, sorted on first need.
         self.pins = 0  # Requests that will attach below this node.
         self.digests: tuple[bytes, ...] = ()  # One per block, if events are on.
 
@@ -105,7 +108,7 @@ class RadixTree(Generic[ValueT]):
         """
         size = self.block_size
         depth = node.end
-        while depth == node.end and depth < limit:
+        while depth == node.end and depth < limit and node.children:
             child = node.children.get(key.label(depth * size, size))
             if child is None:
                 break
@@ -127,10 +130,11 @@ class RadixTree(Generic[ValueT]):
         holders = [node]
         if depth == node.end:
             if node.order is None:
-                node.order = sorted(node.children)
+                node.order = sorted(map(pieces_of, node.children))
             # In sorted order, the closest label is one of the two beside the key's own.
-            at = bisect_left(node.order, key.label(start, self.block_size))
-            holders = [node.children[label] for label in node.order[max(at - 1, 0) : at + 1]]
+            at = bisect_left(node.order, pieces_of(key.label(start, self.block_size)))
+            beside = node.order[max(at - 1, 0) : at + 1]
+            holders = [node.children[label_of(pieces)] for pieces in beside]
         best, best_shared = None, 0
         for holder in holders:
             offset = (depth - holder.start) * stride
@@ -174,17 +178,17 @@ class RadixTree(Generic[ValueT]):
         # How many of the node's blocks, bytes and marks go to its new head.
         blocks = depth - node.start
         offset = blocks * self.block_size * TOKEN_BYTES
-        marks = bisect_left(node.marks, (depth * self.block_size,)) if node.marks else 0
-        head: Node[ValueT] = Node(
-            node.scope, node.start, depth, node.data[:offset], node.marks[:marks], 0
-        )
+        head: Node[ValueT] = Node(node.scope, node.start, depth, node.data[:offset], (), 0)
+        if node.marks:
+            marks = bisect_left(node.marks, (depth * self.block_size,))
+            head.marks, node.marks = node.marks[:marks], node.marks[marks:]
         if node.digests:
             head.digests, node.digests = node.digests[:blocks], node.digests[blocks:]
         for value in node.values:  # The head was built for 0 groups, to get the node's.
             head.values.append(value.split_off(head) if value else None)
         head.parent, head.label = parent, node.label
         parent.children[head.label] = head
-        node.start, node.marks = depth, node.marks[marks:]
+        node.start = depth
         del node.data[:offset]
         self._link(head, node)
         return head
@@ -249,17 +253,19 @@ class RadixTree(Generic[ValueT]):
             return
         del parent.children[node.label]
         if parent.order is not None:
-            del parent.order[bisect_left(parent.order, node.label)]
+            del parent.order[bisect_left(parent.order, pieces_of(node.label))]
         node.parent = None
 
     def _link(self, parent: Node[ValueT], node: Node[ValueT]) -> None:
         block = bytes(node.data[: self.block_size * TOKEN_BYTES])
-        start = node.start * self.block_size
-        node.label = make_label(block, node.marks, start) if node.marks else (block,)
+        if node.marks:
+            node.label = make_label(block, node.marks, node.start * self.block_size)
+        else:
+            node.label = block
         node.parent = parent
         parent.children[node.label] = node
         if parent.order is not None:
-            insort(parent.order, node.label)
+            insort(parent.order, pieces_of(node.label))
 
     def _merge(self, upper: Node[ValueT]) -> None:
         """Fold an unused node into an only child with no values, so such nodes stay bounded."""

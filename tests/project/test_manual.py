@@ -25,6 +25,7 @@ RUNNABLE = "console|python|toml|json"
 SLOW_PAGES = (
     "ci.md",
     "embedding.md",
+    "models.md",
     "own-loop.md",
     "reading-a-finding.md",
     "your-cache.md",

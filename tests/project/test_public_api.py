@@ -38,8 +38,9 @@ def lines_for(name, value):
         elif not getattr(value, "_is_protocol", False):
             yield name + signature(value).replace(repr(kvproof.Rules()), "Rules()")
         for method in methods_of(value):
-            if inspect.isfunction(getattr(value, method)):
-                yield f"{name}.{method}{signature(getattr(value, method))}"
+            member = getattr(value, method)
+            if inspect.isfunction(member) or inspect.ismethod(member):
+                yield f"{name}.{method}{signature(member)}"
 
 
 def public_api():
