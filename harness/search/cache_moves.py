@@ -117,10 +117,13 @@ class CacheMoves(Moves[CacheRun]):
             yield ops.Extend(name, self.palette.tokens(choose, self._decodes(choose)))
 
     def _close_the_step(self) -> Iterator[Op]:
-        """A case that overlaps its steps leaves this one in flight, and ends the one before."""
+        """A large case that overlaps its steps leaves this one in flight, and ends the one before.
+
+        A small one has its pipelines, and here needs requests that are free to fork or move.
+        """
         if not self.run.is_enabled(ops.Step):
             return
-        if ops.Launch not in self.kinds:
+        if ops.Launch not in self.kinds or self.shape == SMALL:
             yield ops.Step()
             return
         yield ops.Launch()

@@ -7,6 +7,7 @@ from kvproof import Target
 from kvproof.reference.cache import SpecCache
 from kvproof.reference.tree import SpecTree
 from kvproof.targets import plain, spec
+from kvproof.targets.plain.cache import PlainCache
 from kvproof.targets.planted import BUGS
 
 OPTIONS = {"budget": (64, 64, 4), "policy": ("fcfs", "priority"), "async": (False, True)}
@@ -23,7 +24,7 @@ def logged(factory):
 
 
 def ignores_lora_if_async(config):
-    return (BUGS["lora-ignored"].factory if config.options["async"] else plain.PlainCache)(config)
+    return (BUGS["lora-ignored"].factory if config.options["async"] else PlainCache)(config)
 
 
 good = Target(

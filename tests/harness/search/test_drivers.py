@@ -161,7 +161,7 @@ def test_a_long_search_outlasts_a_count_of_16_bits(monkeypatch):
     assert len(marathon.case.ops) > 2**16
 
 
-@pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 3907), ("cache", 2, 2201)])
+@pytest.mark.parametrize(("contract", "depth", "states"), [("tree", 2, 3847), ("cache", 2, 2201)])
 def test_exhaustive_state_counts(search, contract, depth, states):
     result = search("builtin", driver="exhaustive", contract=contract, depth=depth)
     (bounds,) = result.bounds
