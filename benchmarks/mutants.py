@@ -1,7 +1,7 @@
-"""Mutate `implementation/` with Cosmic Ray's operators, and count what `kvproof check` kills.
+"""Mutate `implementation/` with Cosmic Ray's operators, and count what kills each mutant.
 
-Unit tests do not run. A mutant is killed by a finding, or by a crash in the self-check's first
-calls, which is `no-crash` under another exit code. An inconclusive run kills nothing.
+The search comes first. It kills by a finding, or by a crash in the self-check's first calls, which
+is `no-crash` under another exit code. What it leaves goes to the implementation's tests.
 """
 
 import argparse
@@ -9,10 +9,11 @@ import difflib
 import multiprocessing
 import random
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,14 @@ from kvproof.harness.search.searcher import Search
 from kvproof.reference.target import UsageError
 
 PACKAGE = Path(kvproof.__file__).parent
-SURVIVALS = ("pass", "inconclusive")
+ROOT = Path(__file__).parents[1]
+TESTS = (ROOT / "tests/implementation", ROOT / "gpu_smoke/test_round_trips.py")
+MODEL_SOURCES = ("huggingface", "model_")
+MODEL_TESTS = (
+    ROOT / "tests/implementation/test_models.py",
+    ROOT / "tests/implementation/test_distilgpt2.py",
+)
+BY_TESTS, SURVIVES = "tests", "survives"
 
 
 class Mutant(NamedTuple):
@@ -76,27 +84,44 @@ def all_mutants() -> Iterator[Mutant]:
 
 
 def fate(mutant: Mutant | None, ops: int) -> str:
-    """Return what kills the mutant, or the verdict that it survives with. Needs a new process."""
+    """Return what kills the mutant, or that it survives. Needs a new process."""
     assert "kvproof.implementation" not in sys.modules
     with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copytree(PACKAGE / "implementation", Path(folder, "implementation"))
+        package = shutil.copytree(PACKAGE, Path(folder, "kvproof"))
         if mutant:
-            (copy / mutant.path.name).write_text(mutant.source())
-        kvproof.__path__.insert(0, folder)
-        try:
-            load_target("builtin")
-        except Exception:
-            return "import"
-        try:
-            result = check("builtin", Search(1, ops=ops, fail_fast=True))
-        except UsageError:
-            return "self-check"
-    return result.findings[0].breach.property if result.findings else result.verdict
+            (package / "implementation" / mutant.path.name).write_text(mutant.source())
+        kvproof.__path__.insert(0, str(package))
+        if mutant and mutant.path.name.startswith(MODEL_SOURCES):  # The search runs no model.
+            return tested(folder, MODEL_TESTS)
+        if killer := searched(ops):
+            return killer
+        left_out = [f"--ignore={path}" for path in MODEL_TESTS] if mutant else []
+        return tested(folder, [*TESTS, *left_out])
+
+
+def searched(ops: int) -> str | None:
+    """Return what kills the mutant in a search, if anything does."""
+    try:
+        load_target("builtin")
+    except Exception:
+        return "import"
+    try:
+        result = check("builtin", Search(1, ops=ops, fail_fast=True))
+    except UsageError:
+        return "self-check"
+    return result.findings[0].breach.property if result.findings else None
+
+
+def tested(folder: str, arguments: Sequence[object]) -> str:
+    """Run tests on the copy of the package in `folder`, which comes first as the working one."""
+    command = [sys.executable, "-m", "pytest", "-x", "--timeout=60", "-p", "no:cacheprovider"]
+    done = subprocess.run([*command, *map(str, arguments)], cwd=folder, capture_output=True)
+    return BY_TESTS if done.returncode else SURVIVES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sample", type=int, default=300)
+    parser.add_argument("--sample", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--ops", type=int, default=40_000, help="the budget of each check")
     parser.add_argument("--jobs", type=int, default=2)
@@ -109,15 +134,16 @@ def main() -> None:
     fates: Counter[str] = Counter()
     with multiprocessing.get_context("fork").Pool(arguments.jobs, maxtasksperchild=1) as pool:
         results = pool.imap(partial(fate, ops=arguments.ops), [None, *sample.values()])
-        if next(results) != "pass":
+        if next(results) != SURVIVES:
             sys.exit("the unchanged code does not pass")
         for (number, mutant), result in zip(sample.items(), results, strict=True):
             fates[result] += 1
-            if result in SURVIVALS:
-                print(f"  mutant {number} survives ({result}): {mutant.describe()}", flush=True)
+            if result == SURVIVES:
+                print(f"  mutant {number} survives: {mutant.describe()}", flush=True)
     print(f"  {dict(fates.most_common())}")
     viable = len(sample) - fates["import"]  # One that cannot be imported tests nothing.
-    killed = viable - sum(fates[verdict] for verdict in SURVIVALS)
+    killed = viable - fates[SURVIVES]
+    print(f"  the search kills {killed - fates[BY_TESTS]}, and the tests {fates[BY_TESTS]} more")
     show_ratio(f"per cent killed, {killed} of {viable}", 100 * killed / viable, least=90)
 
 

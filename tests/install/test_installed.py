@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SOURCE_FOLDERS = ("harness", "implementation", "kit", "reference", "targets")
+BRIEFLY = ("--patience", 1)
 
 
 def run(*command, cwd, exits=0):
@@ -62,9 +63,11 @@ def test_the_wheel_has_every_module_under_the_one_import_name(wheel):
 
 
 def test_a_bug_is_found_replayed_reported_and_exported(kvproof, tmp_path):
-    found = kvproof("check", "planted:clear-hang", "--fail-fast", "--seed", 1, "--json", exits=1)
+    found = kvproof(
+        "check", "planted:clear-hang", "--fail-fast", "--seed", 1, "--json", *BRIEFLY, exits=1
+    )
     case = json.loads(found.stdout)["findings"][0]["case"]
-    assert "did not return" in kvproof("replay", case, exits=1).stdout
+    assert "did not return" in kvproof("replay", case, *BRIEFLY, exits=1).stdout
     assert "PASS" in kvproof("replay", case, "--target", "spec").stdout
     kvproof("report", case, "--out", "page.html")
     assert "This breaks terminates" in (tmp_path / "page.html").read_text("utf-8")
@@ -81,7 +84,7 @@ def test_a_new_adapter_passes_under_its_projects_settings(kvproof, tmp_path):
 
 @pytest.mark.parametrize("driver", ["hypothesis", "exhaustive"])
 def test_the_other_drivers_find_a_bug(kvproof, driver):
-    arguments = ("--driver", driver, "--fail-fast", "--seed", 1)
+    arguments = ("--driver", driver, "--fail-fast", "--seed", 1, *BRIEFLY)
     assert "terminates" in kvproof("check", "planted:clear-hang", *arguments, exits=1).stdout
 
 
