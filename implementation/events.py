@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kvproof.implementation.allocator import Run
@@ -96,3 +97,24 @@ class Announcer:
         stride = self._block_size * TOKEN_BYTES
         offset = (depth - node.start) * stride
         return bytes(node.data[offset : offset + stride])
+
+
+class AnnouncingLock:
+    """A lock that delivers a call's events before the outermost holder lets go."""
+
+    def __init__(self, announcer: Announcer) -> None:
+        self._lock = threading.RLock()
+        self._announcer = announcer
+        self._depth = 0
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if self._depth == 1:
+                self._announcer.flush()
+        finally:
+            self._depth -= 1
+            self._lock.release()

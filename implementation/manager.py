@@ -15,7 +15,7 @@ from kvproof.implementation.admission import Admission
 from kvproof.implementation.audit import find_flaws
 from kvproof.implementation.copy_log import CopyLog
 from kvproof.implementation.errors import MisuseError
-from kvproof.implementation.events import Announcer, Listener, entries_of
+from kvproof.implementation.events import AnnouncingLock, Listener, entries_of
 from kvproof.implementation.keys import TOKEN_BYTES, Key, encode_tokens
 from kvproof.implementation.request import Request
 from kvproof.implementation.roster import Roster
@@ -34,27 +34,6 @@ from kvproof.reference.vocabulary import (
 )
 
 _PLACEHOLDER = 0  # Any id will do: it is replaced before it can be published.
-
-
-class _AnnouncingLock:
-    """A lock that delivers a call's events before the outermost holder lets go."""
-
-    def __init__(self, announcer: Announcer) -> None:
-        self._lock = threading.RLock()
-        self._announcer = announcer
-        self._depth = 0
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-        self._depth += 1
-
-    def __exit__(self, *error: object) -> None:
-        try:
-            if self._depth == 1:
-                self._announcer.flush()
-        finally:
-            self._depth -= 1
-            self._lock.release()
 
 
 def _grow(request: Hashable, live: Request, data: bytes | bytearray, *, drafts: bool) -> bool:
@@ -111,7 +90,7 @@ class BlockManager:
         self._has_overlapped = False  # Until then, a commit has no placeholders to look for.
         announcer = self._store.announcer
         self._lock: AbstractContextManager[object] = (
-            _AnnouncingLock(announcer) if announcer else threading.RLock()
+            AnnouncingLock(announcer) if announcer else threading.RLock()
         )
 
     def admit(self, request: Hashable, prompt: Prompt, budget: int = maxsize) -> int | None:
