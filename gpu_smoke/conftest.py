@@ -22,7 +22,7 @@ def device(request):
 
 @pytest.fixture(autouse=True)
 def whole_pools_under_the_sanitizer(monkeypatch):
-    """The sanitizer knows tensors and not blocks, and does not hear that a query has succeeded.
+    """The sanitizer knows addresses and not blocks, and does not hear that a query has succeeded.
 
     So there each use of a pool waits for the last copy that touched it. That checks the streams,
     events and buffers, and leaves the choice of waits to the other tests.

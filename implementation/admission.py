@@ -1,6 +1,6 @@
 """Start a request from the longest prefix that can be reused."""
 
-from kvproof.implementation.allocator import Run
+from kvproof.implementation.allocator import Allocator, Run
 from kvproof.implementation.keys import TOKEN_BYTES, Key
 from kvproof.implementation.lookup import servable_depth
 from kvproof.implementation.preview import blocks_to_admit
@@ -16,6 +16,12 @@ class _LostRun(Exception):
 
     def __init__(self, run: Run) -> None:
         self.run = run
+
+
+def _first_step(length: int, cached: int, budget: int) -> tuple[int, int]:
+    """Return where a prompt's first step starts and ends. It always runs a token, for logits."""
+    start = cached if cached < length else length - 1
+    return start, start + int(budget) if budget < length - start else length
 
 
 class Admission:
@@ -46,8 +52,7 @@ class Admission:
         size, length = self._block_size, len(key.data) // TOKEN_BYTES
         node, depth = self._look_up(prompt, key, length - 1)
         part = self._find_part(node, depth, key)[1] if node and self._partial_reuse else 0
-        hit = min(depth * size + part, length - 1)
-        end = min(length, hit + budget)
+        hit, end = _first_step(length, depth * size + part, budget)
         path = node.path() if node else []
         fits = all(
             blocks_to_admit(device, path, depth, end, size) <= device.available
@@ -57,7 +62,7 @@ class Admission:
 
     def _attempt(self, prompt: Prompt, key: Key, budget: int) -> Request | None:
         length = len(key.data) // TOKEN_BYTES
-        node, depth = self._look_up(prompt, key, length - 1)  # The last token runs, for logits.
+        node, depth = self._look_up(prompt, key, length - 1)
         sources: list[int] = []
         part = 0
         if node and self._partial_reuse:
@@ -65,8 +70,7 @@ class Admission:
         tip = self._store.tree.cut(node, depth) if node and depth else None
         request = Request(self._store, prompt, key, tip)
         whole = request.computed  # Tokens in shared blocks. `part` more are copied.
-        hit = min(whole + part, length - 1) if part else whole
-        end = hit + budget if budget < length - hit else length
+        hit, end = _first_step(length, whole + part, budget)
         shared_runs = request.shared_runs()
         for table in request.tables:
             runs = shared_runs[table.device.index]
@@ -127,22 +131,24 @@ class Admission:
                 self._store.copy(table.device, [source], table.device, [target])
 
     def _onboard_hit(self, request: Request) -> None:
-        for index, table in enumerate(request.tables):
+        for table in request.tables:
             # Evicting for one group can split the path, so each group walks it afresh.
-            runs = request.shared_runs()[index]
-            below = [run for run in runs if run.allocator is not table.device]
-            # All the victims leave before any block arrives, so that each way is one batch.
-            self._store.make_room(table.device, sum(len(run.blocks) for run in below))
-            table.adopt(self._onboard(runs))
+            table.adopt(self._onboard(table.device, table.shared_runs(request.tip)))
 
-    def _onboard(self, runs: list[Run]) -> list[Run]:
+    def _onboard(self, device: Allocator, runs: list[Run]) -> list[Run]:
         """Bring a group's runs to the device, shallowest first, and return them as they now are."""
         on_device = []
+        still_below = sum(len(run.blocks) for run in runs if run.allocator is not device)
         for run in reversed(runs):
             tier = run.allocator.tier
-            try:
-                on_device.append(run if tier == "device" else self._store.onboard(run))
-            except OSError as error:
-                raise _LostRun(run) from error
+            if tier != "device":
+                if len(run.blocks) > len(device.free):
+                    self._store.evict_ahead(device, still_below)
+                still_below -= len(run.blocks)
+                try:
+                    run = self._store.onboard(run)
+                except OSError as error:
+                    raise _LostRun(run) from error
+            on_device.append(run)
             self._store.statistics[f"{tier}_hit_blocks"] += len(run.blocks)
         return on_device

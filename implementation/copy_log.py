@@ -19,7 +19,9 @@ class CopyLog:
         self._slots_per_block = [
             1 if group.kind == "state" else config.block_size for group in config.groups
         ]
-        blocks = sum(config.capacities) + config.host_blocks + config.disk_blocks
+        blocks = sum(config.capacities) + len(config.groups) * (
+            config.host_blocks + config.disk_blocks
+        )
         self._unasked_max = _UNASKED_COPIES_PER_BLOCK * blocks
         self._was_asked = False
         self._copies: list[Copy] | None = []  # None once it has been given up.

@@ -169,7 +169,8 @@ class Key:
             del self.data[:last]
             return given
         given, self.data = self.data, self.data[last:]
-        del given[last:], given[:first]
+        del given[last:]  # A bytearray loses either end without a copy.
+        del given[:first]
         return given
 
     def label(self, start: int, block_size: int) -> Label:

@@ -1,5 +1,6 @@
 """The cache's public calls: each is checked, then run under one lock."""
 
+import operator
 import threading
 from array import array
 from collections import Counter
@@ -38,27 +39,19 @@ _PLACEHOLDER = 0  # Any id will do: it is replaced before it can be published.
 
 def _grow(request: Hashable, live: Request, data: bytes | bytearray, *, drafts: bool) -> bool:
     """Check the tokens against what is left of the prompt, and give them slots if they fit."""
-    end = live.reserved + len(data) // TOKEN_BYTES
     if not data:
         raise MisuseError(f"no tokens were given for request {request!r}")
     if live.drafts and (not drafts or live.has_drafts_in_flight):
         raise MisuseError(f"request {request!r} must commit its drafts before it extends")
-    if live.reserved < live.prompt_length:
-        expected = live.key.data[live.key.span(live.reserved, end)]
-        if drafts:
-            raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
-        if not data.startswith(expected):
-            raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
-        data = data[len(expected) :]
-    if not live.fits(end, drafts=drafts):
-        return False
-    live.reserve(end, drafts=drafts)
-    live.generated += data
+    end = live.reserved + len(data) // TOKEN_BYTES
+    if live.reserved >= live.prompt_length:
+        return live.grow(end, data, drafts=drafts)
     if drafts:
-        live.room = 0
-    elif end >= live.prompt_length:
-        live.note_room()
-    return True
+        raise MisuseError(f"request {request!r} must finish its prompt before it speculates")
+    expected = live.key.data[live.key.span(live.reserved, end)]
+    if not data.startswith(expected):
+        raise MisuseError(f"these are not the next tokens of the prompt of request {request!r}")
+    return live.grow(end, data[len(expected) :], drafts=False)
 
 
 def _checked_key(prompt: Prompt, budget: int) -> Key:
@@ -154,14 +147,11 @@ class BlockManager:
         """Give slots to draft tokens, which `truncate` may drop. False means no room."""
         data = encode_tokens(drafts)
         with self._lock:
-            live = self._running[request]
-            granted = _grow(request, live, data, drafts=True)
-            if granted:
-                live.drafts += len(drafts)
-            return granted
+            return _grow(request, self._running[request], data, drafts=True)
 
     def truncate(self, request: Hashable, length: int) -> None:
         """Drop the drafts from position `length` on. Call it before `commit`."""
+        length = operator.index(length)  # It is kept, so it must not stay a tensor of the caller's.
         with self._lock:
             live = self._running[request]
             firm = live.reserved - live.drafts
@@ -197,7 +187,7 @@ class BlockManager:
             for live in batch:
                 if live.in_flight:
                     live.land()
-                else:
+                else:  # Its one step was never launched.
                     live.computed, live.drafts = live.reserved, 0
                 if live.computed >= live.due:
                     live.publish()

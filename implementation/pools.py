@@ -1,11 +1,11 @@
 """The tensors that hold KV and recurrent states."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import gcd, prod
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,10 @@ class Layout:
 
 def block_bytes(layout: Layout, slots_per_block: int) -> int:
     """Return the size of one block, over all its layers."""
-    sizes = (layout.layers, *layout.shape)
-    if not all(isinstance(size, Integral) and size >= 0 for size in sizes):
-        raise MisuseError(f"{layout} needs whole numbers for its layers and its shape")
+    try:
+        sizes = [operator.index(size) for size in (layout.layers, *layout.shape)]
+    except TypeError:
+        raise MisuseError(f"{layout} needs whole numbers for its layers and its shape") from None
     return slots_per_block * prod(sizes) * layout.dtype.itemsize
 
 
@@ -54,7 +55,7 @@ class Pool:
 
     def __init__(self, blocks: int, size: int, device: torch.device, *, pin: bool = False) -> None:
         """Make `blocks` of `size` bytes on `device`, or with `pin` on the host for it to reach."""
-        if pin:
+        if pin and size:
             own, mapped = pinned_bytes(blocks * size, device)
         else:
             own = mapped = torch.zeros(blocks * size, dtype=torch.uint8, device=device)
@@ -89,7 +90,9 @@ class Pool:
         indices = to_device(np.array(blocks, dtype=np.int64), self.rows.device)
         for piece in indices.split(self._blocks_per_piece):  # type: ignore[no-untyped-call]
             data = bytearray().join(islice(contents, len(piece)))
-            rows = torch.from_numpy(np.frombuffer(data, np.uint8).reshape(len(piece), -1))
+            rows = torch.from_numpy(
+                np.frombuffer(data, np.uint8).reshape(len(piece), self.rows.shape[1])
+            )
             self.rows.index_copy_(0, piece, rows.to(self.rows.device))
 
     @cached_property
@@ -103,7 +106,7 @@ class Pool:
 
     @property
     def _blocks_per_piece(self) -> int:
-        return max(STAGING_BYTES_MAX // self.rows.shape[1], 1)
+        return max(STAGING_BYTES_MAX // max(self.rows.shape[1], 1), 1)
 
     def _copy_stretches(
         self, source: "Pool", sources: Sequence[int], targets: Sequence[int]

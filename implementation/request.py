@@ -115,11 +115,18 @@ class Request:
         self.in_flight = tuple(min(end, length) for end in self.in_flight)
         self.shorten(length)
 
-    def fits(self, end: int, *, drafts: bool) -> bool:
-        """Say whether every group has room to reach `end`, evicting if need be."""
+    def grow(self, end: int, generated: bytes | bytearray, *, drafts: bool) -> bool:
+        """Reserve up to `end`, with the tokens that are past the prompt. False means no room."""
         for table in self.tables:
             if table.needs(self.reserved, end, drafts=drafts) > table.device.available:
                 return False
+        self.reserve(end, drafts=drafts)
+        self.generated += generated
+        if drafts:
+            self.drafts += len(generated) // TOKEN_BYTES
+            self.room = 0
+        elif end >= self.prompt_length:
+            self._note_room()
         return True
 
     def shared_runs(self) -> list[list[Run]]:
@@ -149,13 +156,6 @@ class Request:
             self.shorten(start)
             raise
         self.reserved = end
-
-    def note_room(self) -> None:
-        """Let the next decode steps go without its tables, if it has no states to write."""
-        first = self.tables[0]
-        if isinstance(first, AttentionTable) and not self.store.has_states:
-            self.room = len(first.blocks) * first.block_size
-            self.slot_offset = (first.blocks[-1] + 1) * first.block_size - self.room
 
     def shorten(self, length: int) -> None:
         """Give back the slots of the positions from `length` on, none of which is committed."""
@@ -237,6 +237,13 @@ class Request:
         self.parked = None
         self.due = 0  # The next commit publishes the copies, or trades them for the tree's own.
         return True
+
+    def _note_room(self) -> None:
+        """Let the next decode steps go without its tables, if it has no states to write."""
+        first = self.tables[0]
+        if isinstance(first, AttentionTable) and not self.store.has_states:
+            self.room = len(first.blocks) * first.block_size
+            self.slot_offset = (first.blocks[-1] + 1) * first.block_size - self.room
 
     def _lengthen_tip(self, depth: int) -> bool:
         """Grow a leaf that it has to itself, so that decoding adds no node. Say whether it did."""

@@ -11,6 +11,8 @@ from kvproof.implementation.events import Announcer, Listener
 from kvproof.implementation.tree import Node, RadixTree
 from kvproof.reference.vocabulary import Config, Tier
 
+_PARTS_OF_A_TIER = 32
+
 
 class Mover(Protocol):
     """Moves the contents of blocks. It raises `OSError` if a tier fails."""
@@ -46,8 +48,10 @@ class Store:
         self.announcer = Announcer(listener, config.block_size, self.runs) if listener else None
         self._mover = mover
         self.has_states = any(group.kind == "state" for group in config.groups)
-        # Then a node has one value and no digests, so a leaf can grow and shrink in place.
-        self.is_plain = [group.kind for group in config.groups] == ["full"] and listener is None
+        # Then a node has one value and no digests, so a leaf can grow and shrink in place. With a
+        # lower tier it must not grow, since a longer run takes more room there to swap with.
+        has_one_pool = len(self.allocators) == 1
+        self.is_plain = has_one_pool and config.groups[0].kind == "full" and listener is None
 
     def runs(self) -> Iterator[Run]:
         """Yield every value in the tree, of any group and tier, parents first."""
@@ -67,6 +71,16 @@ class Store:
         while (missing := count - len(allocator.free)) > 0:
             # Each pass frees at least one block: it moves down a tier, or else it is dropped.
             self._evict(allocator.victim(), missing)
+
+    def evict_ahead(self, device: Allocator, count: int) -> None:
+        """Make room for up to `count` blocks that will come up, so that they move in few batches.
+
+        Until they have, they and the victims both take room below. So it goes only as far as the
+        next tier is free, or as a small part of it, which may push out as many of its oldest.
+        """
+        assert device.lower is not None
+        room_below = max(len(device.lower.free), device.lower.capacity // _PARTS_OF_A_TIER)
+        self.make_room(device, min(count, len(device.free) + room_below))
 
     def copy_to(self, target: Allocator, source: Allocator, blocks: Sequence[int]) -> "array[int]":
         """Return new held blocks of `target` with the same contents. A failure keeps none."""
@@ -126,10 +140,10 @@ class Store:
 
     def _evict(self, run: Run, missing: int) -> None:
         """Free up to `missing` blocks from the run's tail: move them down, or else drop them."""
-        lower = run.allocator.lower
-        if lower is None and self.is_plain and not run.node.children:
+        if self.is_plain and not run.node.children:
             self._drop_from_leaf(run, missing)
             return
+        lower = run.allocator.lower
         while lower is not None and not lower.available:
             lower = lower.lower
         length = victim_length(len(run.blocks), missing, lower.available if lower else 0)

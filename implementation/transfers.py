@@ -78,6 +78,8 @@ class Transfers:
 
     def close(self) -> None:
         """Wait for the copies and the steps in flight, then give up every pool and file."""
+        if not self.pools:
+            return
         self._batches.clear()
         for uses in self._in_flight.values():
             for use in uses:

@@ -83,4 +83,5 @@ class LateCopyCache(BuiltinCache):
         super().__init__(config, queue=self._late_queue)
 
     def deliver(self, index: int) -> bool:
+        self.cache.slot_mapping([])  # An empty step starts the copies that wait in a batch.
         return self._late_queue.deliver(index)

@@ -73,8 +73,8 @@ def decode(cache, request, tokens):
 
 @pytest.mark.parametrize("blocks", [4, 64])
 def test_a_hit_on_many_nodes_is_one_batch_each_way(cuda, blocks):
-    config = Config(1, blocks + 1, host_blocks=4 * blocks, events=True)  # Or it is one node.
-    cache = KVCache(config, [Layout(1, (4,))], listener=len, _queue=cuda.queue())
+    config = Config(1, blocks + 1, host_blocks=4 * blocks)
+    cache = KVCache(config, [Layout(1, (4,))], _queue=cuda.queue())
     cuda.watch(cache)
     for token in (1, 2):
         decode(cache, "A", [token] * (blocks + 1))
@@ -84,6 +84,19 @@ def test_a_hit_on_many_nodes_is_one_batch_each_way(cuda, blocks):
         assert cache.admit("B", Prompt([1] * (blocks + 1))) == blocks
         cache.slot_mapping(["B"])
     assert kernels.names == ["index_select", "index_copy_"] * 2
+
+
+def test_a_full_host_swaps_in_batches_of_a_32nd_of_it(cuda):
+    cache = KVCache(Config(1, 17, host_blocks=128), [Layout(1, (4,))], _queue=cuda.queue())
+    cuda.watch(cache)
+    for token in range(10):
+        decode(cache, "A", [token] * 17)
+    cache.slot_mapping([])
+    assert cache.counters()["host:0"].free == 0
+    with Kernels() as kernels:
+        assert cache.admit("B", Prompt([8] * 17)) == 16
+        cache.slot_mapping(["B"])
+    assert kernels.names == ["index_select", "index_copy_"] * 2 * (16 // 4)
 
 
 def test_a_batch_that_fails_to_start_is_not_lost(cuda, monkeypatch):

@@ -125,6 +125,15 @@ def test_a_cache_that_is_dropped_waits_for_its_step(cuda):
     assert (cuda.races, cuda.device.in_flight) == ([], {})
 
 
+def test_a_cache_that_has_shut_down_waits_for_nothing_when_it_is_dropped(cuda):
+    engine = Engine(cuda)
+    engine.cache.shutdown()
+    later = Engine(cuda)
+    del engine
+    gc.collect()
+    assert [task.effect.what for task in later.cuda.device.in_flight] == ["zeroing"]
+
+
 def test_a_step_waits_for_no_copy_of_other_blocks_and_the_host_for_nothing(cuda):
     engine = Engine(cuda, host_blocks=1)
     engine.start("A", [1])

@@ -6,7 +6,16 @@ import os
 import pytest
 import torch
 
-from kvproof import NO_SLOT, Config, CorruptBlockError, KVCache, Layout, MisuseError, Prompt
+from kvproof import (
+    NO_SLOT,
+    BlockManager,
+    Config,
+    CorruptBlockError,
+    KVCache,
+    Layout,
+    MisuseError,
+    Prompt,
+)
 from kvproof.harness.execution.faults import damage
 from kvproof.implementation.transfers import Transfers
 
@@ -100,6 +109,41 @@ def test_an_evicted_block_comes_back_from(tier):
     compute(cache, [5, 6, 7, 8])
     assert compute(cache, [1, 2, 3]) == 2
     assert cache.statistics()[f"{tier}_hit_blocks"] == 1
+
+
+def test_two_prompts_that_just_fit_on_two_tiers_keep_all_their_hits():
+    manager, hits = BlockManager(Config(16, 65, host_blocks=72)), []
+    for token in (1, 2) * 3:
+        hits.append(manager.admit("A", Prompt([token] * 1025), budget=128))
+        for start in range(hits[-1] + 128, 1025, 128):
+            manager.commit("A")
+            assert manager.extend("A", [token] * min(128, 1025 - start))
+        manager.commit("A")
+        manager.release("A")
+    assert hits == [0, 0, 1024, 1024, 1024, 1024]
+
+
+@pytest.mark.parametrize("tier", ["host", "disk"])
+@pytest.mark.parametrize("shape", [(0,), (torch.tensor(3),)], ids=["empty", "a tensor"])
+def test_a_layout_may_have_an_odd_size(tier, shape):
+    cache = KVCache(Config(2, 2, **{f"{tier}_blocks": 2}), [Layout(1, shape)])
+    cache.admit("A", Prompt([1]))
+    cache.commit("A")
+    assert cache.suspend("A")
+    assert cache.resume("A")
+    assert cache.layer(0).shape == (4, shape[0])
+
+
+def test_a_length_and_a_budget_may_be_tensors_that_are_used_again():
+    manager, number = BlockManager(Config(2, 8)), torch.tensor(2)
+    manager.admit("A", Prompt([1, 2, 3]), budget=number)
+    manager.extend("A", [3])
+    manager.speculate("A", [4, 5])
+    manager.truncate("A", number.fill_(4))
+    manager.commit("A")
+    number.fill_(9)
+    assert len(manager.slots("A")) == 4
+    assert type(manager.admit("B", Prompt([1, 2, 3, 4, 5]))) is int
 
 
 def test_clear_empties_every_tier():
