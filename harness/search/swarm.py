@@ -93,6 +93,7 @@ class _Swarm:
         size = min(first_sizes(rules))
         config = first_config(rules, size, _MARATHON_BLOCKS, window=2 * size)
         menu = MOVES[contract].draw_menu(self._choose, self._profile, contract, config)
+        menu = replace(menu, uses_samples=False)  # They are exempt from the checks of order.
         start = Case(contract, config, ())
         return self._play(start, menu, marathon, Meter(contract, config))
 
