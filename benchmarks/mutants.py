@@ -135,7 +135,7 @@ def main() -> None:
     with multiprocessing.get_context("fork").Pool(arguments.jobs, maxtasksperchild=1) as pool:
         results = pool.imap(partial(fate, ops=arguments.ops), [None, *sample.values()])
         if next(results) != SURVIVES:
-            sys.exit("the unchanged code does not pass")
+            sys.exit("the unchanged code fails the search or a test; run `tox` to see which")
         for (number, mutant), result in zip(sample.items(), results, strict=True):
             fates[result] += 1
             if result == SURVIVES:

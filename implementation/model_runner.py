@@ -11,6 +11,8 @@ import torch
 from kvproof.implementation.errors import MisuseError
 from kvproof.implementation.model_past import Part, Past, Rows
 
+# Most families' name for it, Mamba's, and that of all in the newest releases of transformers.
+_NAMES_OF_THE_CACHE = ("past_key_values", "cache_params", "cache")
 _POSITION_LIMITS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 
 
@@ -39,8 +41,9 @@ def forward(
     """Return a row of logits for each token. With `start`, the model is told their positions."""
     options: dict[str, Any] = {"use_cache": past is not None}
     if past is not None:
-        is_mamba = "cache_params" in inspect.signature(model.forward).parameters
-        options["cache_params" if is_mamba else "past_key_values"] = past
+        parameters = inspect.signature(model.forward).parameters
+        names = [name for name in _NAMES_OF_THE_CACHE if name in parameters]
+        options[names[0] if names else _NAMES_OF_THE_CACHE[0]] = past
     if start is not None:
         positions = torch.arange(start, start + len(tokens), device=model.device)
         options["position_ids"] = positions[None]
