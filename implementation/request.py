@@ -185,9 +185,8 @@ class Request:
         published = self.tip.end if self.tip else 0
         for table in self.tables:
             table.device.give_back(table.blocks_from(published))
-            for run in table.shared_runs(
-                self.tip
-            ):  # Deepest first, which is the order of eviction.
+            # Deepest first, which is the order of eviction.
+            for run in table.shared_runs(self.tip):
                 run.allocator.drop_reader(run)
         if self.tip is not None:
             self.tip.pins -= 1

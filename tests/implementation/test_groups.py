@@ -13,6 +13,23 @@ def test_a_request_keeps_only_its_sinks_and_its_window():
     assert manager.counters()["device:0"].shared == 3
 
 
+def test_every_position_between_the_sinks_and_the_window_has_no_slot():
+    manager = BlockManager(Config(4, 8, (Group("window", 3, sinks=1),)))
+    manager.admit("A", Prompt(range(18)))
+    manager.commit("A")
+    assert manager.slots("A")[4:16].tolist() == [NO_SLOT] * 12
+
+
+def test_a_window_is_no_hit_without_its_sinks(serve):
+    manager = BlockManager(Config(1, 16, (FULL, Group("window", 2, sinks=1))))
+    serve(manager, [1, 2, 3, 4])
+    assert manager.preview(Prompt([1, 2, 3, 4, 5])).hit == 4
+    *_, sink = manager._store.devices[1].cached_runs()
+    assert (sink.node.start, sink.node.end) == (0, 1)
+    manager._store.drop(sink)  # As when a lower tier loses it. Eviction takes it last.
+    assert serve(manager, [1, 2, 3, 4, 5]) == 0
+
+
 def test_evicting_a_windowed_block_spares_its_descendants(serve):
     manager = BlockManager(Config(1, 16, (FULL, Group("window", 2, num_blocks=5))))
     serve(manager, [1, 2, 3, 4])

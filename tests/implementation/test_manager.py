@@ -113,6 +113,12 @@ def test_tokens_are_one_key_however_they_are_held(manager, serve, spell):
     assert manager.admit("A", Prompt(spell([1, 2**32 - 1, 3]))) == 2
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint64"])
+def test_an_array_of_any_integers_is_the_same_prompt_as_a_list(manager, serve, dtype):
+    serve(manager, [1, 127, 3, 4])
+    assert manager.admit("A", Prompt(np.array([1, 127, 3, 4, 5], dtype))) == 4
+
+
 MISUSES = {
     "never admitted": lambda m: m.commit("live", "unknown"),
     "already released": lambda m: m.release("served"),
@@ -120,11 +126,12 @@ MISUSES = {
     "at least one token": lambda m: m.admit("B", Prompt([])),
     "budget of at least 1": lambda m: m.admit("B", Prompt([1]), 0),
     "integers from 0": lambda m: m.admit("B", Prompt([1, -1])),
+    "of integers": lambda m: m.admit("B", Prompt(np.array([1, -1], np.int8))),
     "integers from": lambda m: m.admit("B", Prompt(np.array([2**32]))),
     "flat sequence": lambda m: m.admit("B", Prompt(np.ones((2, 2), int))),
     "must be a flat": lambda m: m.extend("live", [0.5]),
     "leaves the prompt": lambda m: m.admit("B", Prompt([1], media=[Media("i", 0, 2)])),
-    "extra ids were given": lambda m: m.admit("B", Prompt([1], extra_ids=[1, 2])),
+    "2 extra ids were given for 1 tokens": lambda m: m.admit("B", Prompt([1], extra_ids=[1, 2])),
     "not the next tokens": lambda m: m.extend("live", [9]),
     "no tokens": lambda m: m.extend("live", []),
     "before it speculates": lambda m: m.speculate("live", [7]),

@@ -261,6 +261,22 @@ def test_a_model_that_cannot_be_paged_is_refused_or_computed_whole(family, optio
     assert [assert_exact(paged, TOKENS[:length]) for length in (10, 15)] == [0, 0]
 
 
+def test_a_model_whose_decode_step_is_off_by_a_thousandth_is_refused():
+    def skew(_module, _inputs, logits):
+        return logits * 1.001 if logits.shape[1] == 1 else logits
+
+    model = tiny("llama")
+    model.lm_head.register_forward_hook(skew)
+    with pytest.raises(MisuseError, match="logits from its cache differ"):
+        built_for(model)
+
+
+@pytest.mark.parametrize("padding", [-1, 128, 50256])
+def test_a_padding_id_outside_the_vocabulary_is_no_obstacle(padding):
+    paged = built_for(tiny("gpt2", pad_token_id=padding))
+    assert [assert_exact(paged, TOKENS[:6]) for _ in range(2)] == [0, 4]
+
+
 def test_recurrent_gemma_is_exact_on_the_layout_that_it_is_given():
     paged = built_by_hand(tiny("recurrent_gemma"))
     assert [assert_exact(paged, TOKENS[:length]) for length in (10, 15)] == [0, 0]
@@ -282,6 +298,11 @@ def test_an_encoder_decoder_is_refused():
 def test_no_single_layout_is_given_for_a_model_with_states(family):
     with pytest.raises(MisuseError, match=r"use PagedModel\.for_model"):
         PagedModel.layout(tiny(family))
+
+
+def test_an_instance_gives_the_same_layout_as_the_class():
+    paged = built_by_hand(tiny("llama"))
+    assert paged.layout(paged.model) == replace(KV, layers=2)
 
 
 def test_a_layout_needs_no_weights():

@@ -191,6 +191,34 @@ def test_a_suspended_request_outlasts_any_eviction(tier):
     assert held_by(cache, "S") == [1, 2, 3]
 
 
+@pytest.mark.parametrize("own_blocks", [1, 2])
+def test_a_resumed_request_publishes_its_own_tokens_after_it_followed_another(own_blocks):
+    manager = BlockManager(Config(1, 16, host_blocks=8))
+    tokens = [1, 2, 3, 4, 5]
+    manager.admit("S", Prompt(tokens), budget=own_blocks)
+    manager.commit("S")
+    manager.admit("A", Prompt(tokens))
+    manager.commit("A")
+    manager.extend("S", tokens[own_blocks:])
+    manager.commit("S")
+    assert manager.suspend("S")
+    assert manager.resume("S")
+    manager.extend("S", [6])
+    manager.commit("S")
+    assert manager.preview(Prompt([*tokens, 6, 7])).hit == 6
+
+
+def test_a_shutdown_closes_the_disk_file():
+    cache = new_cache(disk_blocks=2)
+    file = cache._transfers.pools[0, "disk"].file
+    cache.shutdown()
+    assert file.closed
+
+
+def test_a_layout_can_be_a_key():
+    assert len({Layout(1, (2,)), Layout(1, (2,)), Layout(2, (2,))}) == 2
+
+
 def test_resuming_from_a_damaged_disk_is_a_clear_error():
     cache = new_cache(disk_blocks=2)
     start(cache, "S", [1, 2, 3])
