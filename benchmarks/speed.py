@@ -141,7 +141,8 @@ def hybrid(sides: Sides, prompts: Sequence[Any], repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=argparse.FileType("rb"))
-    parser.add_argument("--repeats", type=int, default=3)
+    # The first round pays for fresh pages, so with three, one more slow round decides the median.
+    parser.add_argument("--repeats", type=int, default=5)
     parts = ("trace", "decode", "short", "hybrid", "memory", "scaling", "copies")
     parser.add_argument("--only", choices=parts, action="append")
     arguments = parser.parse_args()
@@ -155,12 +156,12 @@ def main() -> None:
     repeats = arguments.repeats
     runs: dict[str, Callable[[], None]] = {
         "trace": partial(on_the_trace, sides, prompts, repeats),
-        "decode": partial(decode, sides, 3 * repeats),
+        "decode": partial(decode, sides, 2 * repeats),
         "short": partial(short, sides, repeats),
         "hybrid": partial(hybrid, sides, prompts, repeats),
         "memory": partial(memory, sides, prompts),
-        "scaling": partial(scaling.tenfold, 3 * repeats),
-        "copies": partial(scaling.copies, 3 * repeats),
+        "scaling": partial(scaling.tenfold, 2 * repeats),
+        "copies": partial(scaling.copies, 2 * repeats),
     }
     for part in arguments.only or parts:
         runs[part]()
