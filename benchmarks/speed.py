@@ -143,7 +143,8 @@ def main() -> None:
     parser.add_argument("trace", type=argparse.FileType("rb"))
     # The first round pays for fresh pages, so with three, one more slow round decides the median.
     parser.add_argument("--repeats", type=int, default=5)
-    parts = ("trace", "decode", "short", "hybrid", "memory", "scaling", "copies")
+    # Memory comes first. Later, a side would fill what other parts have freed, and seem smaller.
+    parts = ("memory", "trace", "decode", "short", "hybrid", "scaling", "copies")
     parser.add_argument("--only", choices=parts, action="append")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
