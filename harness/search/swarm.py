@@ -37,6 +37,7 @@ _CASES_PER_EXTENDED_CASE = 6
 _KEPT_MAX = 500
 _KEPT_OPS_MAX = 80
 _CASES_PER_SWEEP = 400
+_CASES_PER_TRY_OF_UNFIRED_POINTS = 8
 _SWEPT_OPS_MAX = 12
 _DRAWS_PER_CASE_MAX = 12
 
@@ -73,6 +74,7 @@ class _Swarm:
         self._steering: defaultdict[Contract, Steering] = defaultdict(Steering)
         self._kept: list[Case] = []  # Newest first.
         self._mixes: set[frozenset[str]] = set()
+        self._unfired_points = list(profile.rules.fault_points)
         self._small_effort = 0.0
         self._marathons = [each for each in profile.contracts if each != "tree"]
         self._next_marathon_at = _EFFORT_BEFORE_A_MARATHON
@@ -127,9 +129,21 @@ class _Swarm:
         if mix not in self._mixes and len(case.ops) <= _KEPT_OPS_MAX:
             self._mixes.add(mix)
             self._kept = [case, *self._kept][:_KEPT_MAX]
-        if case.contract == "cache" and self._choose(_CASES_PER_SWEEP) == 0:
+        if case.contract == "cache":
+            yield from self._with_faults(case)
+
+    def _with_faults(self, case: Case) -> Iterator[Outcome]:
+        """Rarely sweep every fault point. A pass needs each to fire, so often try the unfired."""
+        draw = self._choose(_CASES_PER_SWEEP)
+        if draw == 0:
             opening = replace(case, ops=case.ops[:_SWEPT_OPS_MAX])
             yield from sweep(self._executor, opening, self._profile.rules.fault_points)
+        elif draw % _CASES_PER_TRY_OF_UNFIRED_POINTS == 0:
+            for point in list(self._unfired_points):
+                first_passing_fails = next(sweep(self._executor, case, [point]))
+                if first_passing_fails.reached[f"fault:{point}"]:
+                    self._unfired_points.remove(point)
+                yield first_passing_fails
 
     def _choose(self, count: int) -> int:
         return int(self._random() * count)

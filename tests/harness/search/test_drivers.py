@@ -108,13 +108,33 @@ def test_a_bug_that_every_job_finds_is_reported_once(search):
 
 @pytest.mark.soak
 def test_builtin_reaches_every_feature_every_fault_point_and_every_pair(search):
-    result = search("builtin", ops=60_000, contract="cache")
+    # The rarest pairs meet about once in 60,000 ops.
+    result = search("builtin", ops=240_000, contract="cache")
     features = sorted(self_check(Executor(load_target("builtin"))).features())
     unmet = [
         pair for pair in combinations(features, 2) if f"pair:{'+'.join(pair)}" not in result.reached
     ]
     assert (result.verdict, result.findings, result.doubts) == ("pass", [], [])
     assert unmet == [("partial_hits", "state_hits")]  # No state is kept from the middle of a block.
+
+
+@pytest.mark.parametrize("seed", "123")
+def test_every_fault_point_that_cases_pass_fires_early(seed):
+    points = tuple(f"point {number}" for number in range(20))
+
+    class PassesEveryPoint(PlainCache):
+        def set_failpoint(self, failpoint):
+            self.failpoint = failpoint
+
+        def admit(self, *arguments):
+            for point in points:
+                self.failpoint(point)
+            return super().admit(*arguments)
+
+    executor = Executor(Target(cache=PassesEveryPoint, rules=Rules(fault_points=points)))
+    outcomes = islice(swarm.swarm(executor, self_check(executor), seed), 80)
+    reached = {name for outcome in outcomes for name in +outcome.reached}
+    assert {f"fault:{point}" for point in points} <= reached
 
 
 def test_a_search_that_reaches_too_little_is_inconclusive(search):
