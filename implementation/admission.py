@@ -67,7 +67,9 @@ class Admission:
         part = 0
         if node and self._partial_reuse:
             sources, part = self._find_part(node, depth, key)
-        tip = self._store.tree.cut(node, depth) if node and depth else None
+        tip = node if depth else None
+        if tip is not None and depth < tip.end:
+            tip = self._store.tree.cut(tip, depth)
         request = Request(self._store, prompt, key, tip)
         whole = request.computed  # Tokens in shared blocks. `part` more are copied.
         hit, end = _first_step(length, whole + part, budget)

@@ -182,6 +182,8 @@ class BlockManager:
             # Every name is looked up first, so that a wrong one changes nothing.
             if self._has_overlapped:
                 batch = self._checked_for_commit(requests)
+            elif len(requests) == 1:
+                batch = (self._running[requests[0]],)
             else:
                 batch = tuple(map(self._running.__getitem__, requests))
             for live in batch:

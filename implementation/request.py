@@ -190,7 +190,8 @@ class Request:
                 run.allocator.drop_reader(run)
         if self.tip is not None:
             self.tip.pins -= 1
-            self.store.tree.prune(self.tip)
+            if self.tip.values[0] is None:  # Pruning keeps any node that has a value.
+                self.store.tree.prune(self.tip)
             self.tip = None
 
     def fork(self) -> "Request | None":
@@ -275,7 +276,8 @@ class Request:
             for table in self.tables:
                 table.publish(tip, published, self.priority)
         finally:
-            store.tree.prune(base)  # A root that never got its first block must not stay.
+            if base.values[0] is None:
+                store.tree.prune(base)  # A root that never got its first block must not stay.
 
     def _key_from_the_root(self) -> Key:
         """Return its key with the tokens that it has given up to the tree."""

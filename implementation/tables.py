@@ -71,8 +71,10 @@ class AttentionTable:
 
     def publish(self, tip: Node[Run], published: int, priority: int) -> None:
         """Share the blocks from depth `published` down to `tip`."""
-        self._align(tip)
-        for node in reversed(tip.path(published)):
+        if self.first > self.sinks:
+            self._align(tip)
+        is_one_node = tip.start == published
+        for node in (tip,) if is_one_node else reversed(tip.path(published)):
             if not self.sinks <= node.start < self.first:
                 own = self.blocks[node.start : node.end]
                 run = self.store.publish(self.device, node, own, priority)

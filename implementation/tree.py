@@ -149,21 +149,21 @@ class RadixTree(Generic[ValueT]):
 
         The key gives up the tokens of a new node.
         """
-        if node.children:
-            last, reached = self.descend(node, key, depth)
-            if last is not node:
-                node = self.cut(last, reached)
-                if node.parent is not None:
-                    self._merge(node.parent)  # A split can leave a head with no values.
-        if node.end == depth:
-            return node
-        start, end = node.end * self.block_size, depth * self.block_size
-        marks = marks_between(key.marks, start, end) if key.marks else ()
-        leaf: Node[ValueT] = Node(
-            node.scope, node.end, depth, key.give_up(start, end), marks, self._groups
-        )
-        self._link(node, leaf)
-        return leaf
+        size = self.block_size
+        while node.end < depth:
+            start, end = node.end * size, depth * size
+            label = key.label(start, size)
+            if label not in node.children:
+                marks = marks_between(key.marks, start, end) if key.marks else ()
+                data = key.give_up(start, end)
+                leaf: Node[ValueT] = Node(node.scope, node.end, depth, data, marks, self._groups)
+                self._link(node, label, leaf)
+                return leaf
+            # The tree has the next block already, so this goes at least one deeper.
+            node = self.cut(*self.descend(node, key, depth))
+            if node.parent is not None:
+                self._merge(node.parent)  # A split can leave a head with no values.
+        return node
 
     def cut(self, node: Node[ValueT], depth: int) -> Node[ValueT]:
         """Return the node that ends at `depth` on the path to `node`, splitting one if need be.
@@ -190,7 +190,9 @@ class RadixTree(Generic[ValueT]):
         parent.children[head.label] = head
         node.start = depth
         del node.data[:offset]
-        self._link(head, node)
+        block = bytes(node.data[: self.block_size * TOKEN_BYTES])
+        label = make_label(block, node.marks, depth * self.block_size) if node.marks else block
+        self._link(head, label, node)
         return head
 
     def lengthen(self, leaf: Node[ValueT], key: Key, depth: int) -> None:
@@ -256,16 +258,11 @@ class RadixTree(Generic[ValueT]):
             del parent.order[bisect_left(parent.order, pieces_of(node.label))]
         node.parent = None
 
-    def _link(self, parent: Node[ValueT], node: Node[ValueT]) -> None:
-        block = bytes(node.data[: self.block_size * TOKEN_BYTES])
-        if node.marks:
-            node.label = make_label(block, node.marks, node.start * self.block_size)
-        else:
-            node.label = block
-        node.parent = parent
-        parent.children[node.label] = node
+    def _link(self, parent: Node[ValueT], label: Label, node: Node[ValueT]) -> None:
+        node.parent, node.label = parent, label
+        parent.children[label] = node
         if parent.order is not None:
-            insort(parent.order, pieces_of(node.label))
+            insort(parent.order, pieces_of(label))
 
     def _merge(self, upper: Node[ValueT]) -> None:
         """Fold an unused node into an only child with no values, so such nodes stay bounded."""
