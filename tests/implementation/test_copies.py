@@ -42,6 +42,13 @@ def test_a_hit_on_the_host_comes_with_both_trips(serve):
     assert [arrived[down.target + at] for at in range(4)] == list(manager.slots("B")[:4])
 
 
+def test_a_long_stretch_of_blocks_is_one_copy(serve):
+    manager = BlockManager(Config(1, 1000, host_blocks=1000))
+    serve(manager, [1] * 1000)
+    serve(manager, [2] * 1000)
+    assert [copy.length for copy in manager.take_copies()] == [1000]
+
+
 def fork_and_release(manager, times):
     for _ in range(times):
         assert manager.fork("A", "B")

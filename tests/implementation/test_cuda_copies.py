@@ -126,10 +126,11 @@ def registered(monkeypatch):
         interface = described.__cuda_array_interface__
         return SimpleNamespace(data_ptr=lambda: interface["data"][0], owner=described)
 
-    runtime = SimpleNamespace(
-        cudaHostRegister=lambda address, size, flags: sizes.update({address: size}),
-        cudaHostUnregister=sizes.pop,
-    )
+    def register(address, size, flags):
+        assert flags == 3, "a pool must be portable (1) between GPUs, and mapped (2) for kernels"
+        sizes[address] = size
+
+    runtime = SimpleNamespace(cudaHostRegister=register, cudaHostUnregister=sizes.pop)
     monkeypatch.setattr(torch.cuda, "cudart", lambda: runtime)
     monkeypatch.setattr(torch.cuda, "check_error", lambda result: None)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)

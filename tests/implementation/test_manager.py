@@ -131,6 +131,7 @@ MISUSES = {
     "flat sequence": lambda m: m.admit("B", Prompt(np.ones((2, 2), int))),
     "must be a flat": lambda m: m.extend("live", [0.5]),
     "leaves the prompt": lambda m: m.admit("B", Prompt([1], media=[Media("i", 0, 2)])),
+    "or leaves the": lambda m: m.admit("B", Prompt([1], media=[Media("i", 1, 1)])),
     "2 extra ids were given for 1 tokens": lambda m: m.admit("B", Prompt([1], extra_ids=[1, 2])),
     "not the next tokens": lambda m: m.extend("live", [9]),
     "no tokens": lambda m: m.extend("live", []),
@@ -218,6 +219,13 @@ def test_the_audit_sees(manager, serve, damage):
     assert manager.audit() == []
     damage(manager._store.devices[0])
     assert manager.audit()
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_the_audit_sees_a_child_that_starts_elsewhere_than_its_parent_ends(manager, serve, shift):
+    serve(manager, [1, 2])
+    manager._store.devices[0].victim().node.start += shift
+    assert any("does not point back" in flaw for flaw in manager.audit())
 
 
 def test_a_chain_100_000_nodes_deep_is_built_hit_and_evicted(serve):

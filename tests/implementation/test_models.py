@@ -8,6 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from kvproof import Config, Group, KVCache, Layout, Media, MisuseError, PagedModel, Prompt, Scope
+from kvproof.implementation.model_past import Past
 
 SIZES = {
     "vocab_size": 128,
@@ -160,6 +161,15 @@ def test_a_model_that_ignores_its_state_in_a_longer_step_is_caught_with_small_we
     assert_exact(paged, TOKENS[:14], tolerance=1e-6)
 
 
+def test_a_model_that_reads_its_state_takes_a_block_in_each_pass():
+    paged = built_for(tiny("lfm2"))
+    lengths = []
+    embeddings = paged.model.get_input_embeddings()
+    embeddings.register_forward_hook(lambda _module, _ids, rows: lengths.append(rows.shape[1]))
+    paged.generate(Prompt(TOKENS[:11]), 1)
+    assert lengths == [4, 4, 3]
+
+
 def test_states_keep_their_own_dtype_beside_half_precision_kv():
     paged = built_for(tiny("qwen3_next").bfloat16())
     dtypes = [paged.cache.layer(0, group).dtype for group in range(3)]
@@ -271,6 +281,18 @@ def test_a_model_whose_decode_step_is_off_by_a_thousandth_is_refused():
         built_for(model)
 
 
+def test_a_model_whose_decode_step_stores_the_wrong_values_is_refused():
+    def spoil(_module, _arguments, given, _output):
+        for past in given.values():  # Its name differs between releases of transformers.
+            if isinstance(past, Past) and given["hidden_states"].shape[1] == 1:
+                past.new_values[0][-1] += 1
+
+    model = tiny("llama")
+    model.model.layers[0].self_attn.register_forward_hook(spoil, with_kwargs=True)
+    with pytest.raises(MisuseError, match="logits from its cache differ"):
+        built_for(model)
+
+
 @pytest.mark.parametrize("padding", [-1, 128, 50256])
 def test_a_padding_id_outside_the_vocabulary_is_no_obstacle(padding):
     paged = built_for(tiny("gpt2", pad_token_id=padding))
@@ -300,13 +322,24 @@ def test_no_single_layout_is_given_for_a_model_with_states(family):
         PagedModel.layout(tiny(family))
 
 
+def test_kv_of_two_shapes_gets_two_groups_and_no_single_layout():
+    model = tiny("llama")
+    model.model.layers[1] = tiny("llama", num_key_value_heads=4).model.layers[1]
+    with pytest.raises(MisuseError, match="KV of several shapes"):
+        PagedModel.layout(model)
+    paged = built_for(model)
+    assert paged.cache.config.groups == (FULL, FULL)
+    assert [assert_exact(paged, TOKENS[:length]) for length in (10, 15)] == [0, 8]
+
+
 def test_an_instance_gives_the_same_layout_as_the_class():
     paged = built_by_hand(tiny("llama"))
     assert paged.layout(paged.model) == replace(KV, layers=2)
 
 
-def test_a_layout_needs_no_weights():
-    assert PagedModel.layout(tiny("llama").to("meta")) == replace(KV, layers=2)
+@pytest.mark.parametrize("family", ["llama", "qwen2"])  # Only one config has a `head_dim`.
+def test_a_layout_needs_no_weights(family):
+    assert PagedModel.layout(tiny(family).to("meta")) == replace(KV, layers=2)
 
 
 @pytest.mark.parametrize(
@@ -317,10 +350,11 @@ def test_a_layout_needs_no_weights():
         ("llama", [FULL], [Layout(2, (2, 2, 8), torch.float16)]),
         ("llama", [FULL, WINDOW], [KV, KV]),
         ("llama", [FULL, STATE], [replace(KV, layers=2), KV]),
+        ("llama", [STATE], [replace(KV, layers=2)]),
         ("gemma2", [FULL, Group("window", 5)], [KV, KV]),
         ("lfm2", [FULL], [replace(KV, layers=2)]),
     ],
-    ids=["layers", "shape", "dtype", "no window", "unused", "narrow window", "no state group"],
+    ids=["layers", "shape", "dtype", "no window", "unused", "state", "narrow", "no state group"],
 )
 def test_a_cache_that_does_not_fit_is_refused(family, groups, layouts):
     cache = KVCache(Config(4, 8, tuple(groups)), layouts)

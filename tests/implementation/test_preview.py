@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kvproof import BlockManager, Config, Preview, Prompt
+from kvproof import BlockManager, Config, Group, Preview, Prompt
 from kvproof.implementation import admission
 from kvproof.targets.builtin.manager import BareManager
 from kvproof.testing import load_target
@@ -38,6 +38,15 @@ def test_it_splits_no_node_and_renews_no_block(manager, serve):
     assert (manager.statistics(), manager.counters()) == before
     serve(manager, [9, 9, 9])
     assert [manager.preview(Prompt([first, first + 1, 0])).hit for first in (1, 5)] == [0, 2]
+
+
+def test_a_snapshot_that_the_hit_falls_short_of_takes_no_room(serve):
+    manager = BlockManager(Config(2, 16, (Group(), Group("state", num_blocks=2))))
+    serve(manager, [1, 2, 3, 4, 5, 6])
+    serve(manager, [1, 2, 7, 8])
+    prompt = Prompt([1, 2, 3, 4, 9])  # It matches two nodes, and reaches no snapshot.
+    assert manager.preview(prompt) == Preview(0, fits=True)
+    assert manager.admit("A", prompt) == 0
 
 
 class PreviewsFirst(BareManager):

@@ -95,6 +95,12 @@ def test_a_layout_with_a_size_that_is_no_integer_is_named():
         KVCache(Config(2, 2), [Layout(1, (2, 512 / 8))])
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_each_group_needs_exactly_one_layout(count):
+    with pytest.raises(MisuseError, match=f"{count} layouts were given for 1 groups"):
+        KVCache(Config(2, 2), [Layout(1, ())] * count)
+
+
 def test_reuse_of_part_of_a_block_copies_it():
     cache = KVCache(Config(4, 2, partial_reuse=True), [Layout(1, (), torch.int64)])
     start(cache, "A", [1, 2, 3, 4])
