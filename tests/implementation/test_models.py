@@ -337,9 +337,13 @@ def test_an_instance_gives_the_same_layout_as_the_class():
     assert paged.layout(paged.model) == replace(KV, layers=2)
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2"])  # Only one config has a `head_dim`.
-def test_a_layout_needs_no_weights(family):
-    assert PagedModel.layout(tiny(family).to("meta")) == replace(KV, layers=2)
+def test_a_layout_needs_no_weights():
+    assert PagedModel.layout(tiny("llama").to("meta")) == replace(KV, layers=2)
+
+
+def test_a_model_that_cannot_run_without_weights_gets_the_layout_of_its_config():
+    model = tiny("gpt2", num_key_value_heads=None).to("meta")
+    assert PagedModel.layout(model) == Layout(2, (2, 4, 8), torch.float32)
 
 
 @pytest.mark.parametrize(
