@@ -5,7 +5,6 @@ import errno
 import importlib
 import io
 import os
-import signal
 import sys
 import traceback
 from argparse import Namespace
@@ -16,6 +15,7 @@ from kvproof.harness.cases.case import Verdict
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.cli.arguments import build_parser
 from kvproof.harness.isolation import leftovers
+from kvproof.harness.isolation.interrupts import signals_as_interrupts
 from kvproof.reference.target import UsageError
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -85,16 +85,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         leftovers.end_children_at_exit()
         if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text may not fit their locale.
             sys.stdout.reconfigure(errors="backslashreplace")
-    # A CI job's timeout or a closed terminal should keep the findings, as Ctrl-C does.
-    numbers = [signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
-        numbers.append(signal.SIGHUP)
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
-    try:
+    with signals_as_interrupts():
         code = _exit_code(arguments)
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     if owns_the_process:
         leftovers.exit_despite_threads(code)
     return code

@@ -8,7 +8,6 @@ import re
 import signal
 import sys
 import tempfile
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +23,7 @@ from kvproof.harness.cases.ops import name_of
 from kvproof.harness.cases.wording import printable
 from kvproof.harness.isolation import guard
 from kvproof.harness.isolation.busy_machine import cpu_seconds_of, patience_used
+from kvproof.harness.isolation.interrupts import interrupts_deferred
 from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.stacks import FRAMES_MAX
 from kvproof.reference.target import UsageError
@@ -62,26 +62,6 @@ def _mention_once(unraisable: "sys.UnraisableHookArgs") -> None:
         os.write(2, f"kvproof: {printable(text)}\n".encode())
 
 
-@contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Python's fork hooks swallow a `KeyboardInterrupt`, so Ctrl-C must wait until they end."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
-    arrived: list[int] = []
-
-    def defer(number: int, frame: object) -> None:
-        arrived.append(number)
-
-    handlers = {number: signal.signal(number, defer) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-        if arrived:
-            signal.raise_signal(arrived[0])
-
-
 def _folder_and_file(path: str) -> str:
     return "/".join(PurePath(path).parts[-2:])
 
@@ -108,7 +88,7 @@ class Child:
         sys.stdout.flush()
         sys.stderr.flush()
         parent = os.getpid()
-        with _interrupts_deferred():
+        with interrupts_deferred():  # Python's fork hooks would swallow a `KeyboardInterrupt`.
             self._pid = os.fork()
             if self._pid == 0:
                 self._serve(work, sender.send, parent)

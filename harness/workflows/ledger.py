@@ -14,6 +14,7 @@ from kvproof.harness.cases.results import Finding, Known, Observer, Result, Subj
 from kvproof.harness.execution.fork_check import refuse_if_fork_is_to_blame
 from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import save_finding
+from kvproof.harness.isolation.interrupts import interrupts_deferred
 from kvproof.harness.search.suspects import OPS_BETWEEN_SAMPLES, Lead, Suspect
 from kvproof.harness.search.triage import Evidence, Remark
 from kvproof.harness.workflows.accepting import known_under
@@ -74,21 +75,39 @@ class Ledger:
 
     def follow(self, suspect: Suspect, evidence: Evidence, patience: float) -> set[Remark]:
         """Run a triage, report where it ends, and return its remarks."""
-        file, outcome = self._files[suspect.lead], suspect.outcome
-        assert outcome.breach is not None
-        self._observer.shrinking(outcome.breach)
+        assert suspect.outcome.breach is not None
         best: Outcome | None = None
         remarks: set[Remark] = set()
+        is_recorded = False
         try:
+            self._observer.shrinking(suspect.outcome.breach)
             for item in evidence:
                 if isinstance(item, Remark):
                     remarks.add(item)
                 else:
                     best = item
-        except KeyboardInterrupt:  # Keep the best so far. A hang counts only once it is confirmed.
-            if best or not outcome.is_hang:
-                self._settle(file, best or outcome, suspect.seconds)
+            with interrupts_deferred():  # Or a case could be saved, and missing from the result.
+                self._record(suspect, best, remarks, patience)
+                is_recorded = True
+        except KeyboardInterrupt:  # Keep what is known so far.
+            if not (best or remarks or _may_be_chance(suspect)):
+                best = suspect.outcome
+            if not is_recorded:
+                self._record(suspect, best, remarks, patience)
             raise
+        return remarks
+
+    def count_known(self, breaches: Counter[Lead]) -> None:
+        """Count the cases whose lead turned out to be a known bug's."""
+        for lead, cases in breaches.items():
+            if known := self._files[lead].known:
+                self._result.known[known] += cases - 1  # The first was counted as it was settled.
+
+    def _record(
+        self, suspect: Suspect, best: Outcome | None, remarks: set[Remark], patience: float
+    ) -> None:
+        file, first = self._files[suspect.lead], suspect.outcome.breach
+        assert first is not None
         file.triages += 1
         file.ops_at_last_triage = suspect.ops
         if Remark.DOES_NOT_REPLAY in remarks:
@@ -98,17 +117,10 @@ class Ledger:
             self._settle(file, best, suspect.seconds)
             assert best.breach is not None
             # A case may shrink into a second bug, which says nothing of the first.
-            is_placed = _names_a_place(best) and best.breach.kind() == outcome.breach.kind()
+            is_placed = _names_a_place(best) and best.breach.kind() == first.kind()
             # Another case would only name the same place again, or take as long as this one.
             file.is_closed = is_placed and Remark.ONLY_SLOW not in remarks
             file.is_closed |= Remark.OUT_OF_TIME in remarks
-        return remarks
-
-    def count_known(self, breaches: Counter[Lead]) -> None:
-        """Count the cases whose lead turned out to be a known bug's."""
-        for lead, cases in breaches.items():
-            if known := self._files[lead].known:
-                self._result.known[known] += cases - 1  # The first was counted as it was settled.
 
     def _settle(self, file: _File, best: Outcome, seconds: float) -> None:
         file.needs.append(best.case.circumstances())
@@ -137,7 +149,6 @@ class Ledger:
             self._result.notices.append(notice)
 
     def _keep_unreplayed(self, file: _File, suspect: Suspect) -> None:
-        """A wrong answer is wrong even once. A wait or a death may have been the machine's."""
         file.failed_replays += 1
         file.is_closed = file.failed_replays >= _TRIES_TO_REPLAY
         outcome, result = suspect.outcome, self._result
@@ -152,9 +163,7 @@ class Ledger:
             result.known[known] += 1
             return
         finding = self._saved(outcome, breach, suspect.seconds)
-        finding.is_confirmed = not (
-            outcome.is_hang or suspect.follows_cut or breach.signature.startswith("SIGKILL")
-        )
+        finding.is_confirmed = not _may_be_chance(suspect)
         if finding.is_confirmed:
             result.findings.append(finding)
         else:
@@ -168,6 +177,12 @@ class Ledger:
         finding.details = outcome.details
         save_finding(finding, self._out, self._result.seed, self._target.versions)
         return finding
+
+
+def _may_be_chance(suspect: Suspect) -> bool:
+    """A wrong answer is wrong even once. A wait or a death may have been the machine's."""
+    is_killed = suspect.lead.signature.startswith("SIGKILL")
+    return suspect.outcome.is_hang or suspect.follows_cut or is_killed
 
 
 def _names_a_place(outcome: Outcome) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from kvproof.harness.files.case_file import read_case
+from kvproof.harness.isolation import interrupts
 from kvproof.harness.isolation.guard import CallError, Guard
 
 ADAPTERS = Path(__file__).parents[2] / "adapters" / "misbehaving.py"
@@ -118,6 +119,33 @@ def test_an_interrupt_ends_the_run_and_keeps_its_findings(start, tmp_path, numbe
     assert (process.returncode, result["verdict"]) == (1, "fail")
     assert read_case(case).finding is not None
     assert survivors(process) == []
+
+
+def test_a_signal_that_comes_twice_is_one_interrupt(cli, tmp_path):
+    """`timeout` signals the process and then its group. Here the second comes as the run ends."""
+    (tmp_path / "twice.py").write_text(
+        "import signal\n"
+        "from kvproof.harness.isolation import interrupts\n"
+        "from kvproof.harness.reports.terminal import Terminal\n"
+        "from kvproof.reference.tree import SpecTree\n"
+        "interrupts._ECHO_SECONDS = 600\n"
+        "Terminal.found = Terminal.close = lambda *_: signal.raise_signal(signal.SIGTERM)\n"
+        "class Tree(SpecTree):\n"
+        "    def remove(self, prompt):\n"
+        "        raise KeyError\n"
+    )
+    done = cli("check", "twice.py:Tree", "--ops", 5000, "--seed", 1, "--json")
+    assert (done.returncode, len(done.value["findings"])) == (1, 1)
+
+
+def test_a_later_signal_interrupts_again(monkeypatch):
+    monkeypatch.setattr(interrupts, "_ECHO_SECONDS", 0)
+    handler = signal.getsignal(signal.SIGTERM)
+    with interrupts.signals_as_interrupts():
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+    assert signal.getsignal(signal.SIGTERM) == handler
 
 
 def test_an_interrupted_run_with_no_finding_is_inconclusive(start):
