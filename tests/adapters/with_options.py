@@ -1,7 +1,8 @@
-"""Caches with drawn options. Each instance logs its options to `built.jsonl`."""
+"""Caches with drawn options. Each instance logs its options, as a file's name in `built/`."""
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 from kvproof import Target
 from kvproof.reference.cache import SpecCache
@@ -16,8 +17,9 @@ OPTION_MEANINGS = {"budget": "Tokens in one step."}
 
 def logged(factory):
     def build(config):
-        with open("built.jsonl", "a") as log:
-            print(json.dumps(dict(config.options)), file=log)
+        # A worker may be killed at any moment. That can cut a line short, but not a name.
+        Path("built").mkdir(exist_ok=True)
+        Path("built", json.dumps(dict(config.options))).touch()
         return factory(config)
 
     return build

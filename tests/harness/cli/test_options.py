@@ -21,8 +21,8 @@ RULES = Rules(
 
 
 def built_with(folder, *names):
-    lines = (folder / "built.jsonl").read_text().splitlines()
-    return {tuple(json.loads(line)[name] for name in names) for line in lines}
+    logged = [json.loads(path.name) for path in (folder / "built").iterdir()]
+    return {tuple(options[name] for name in names) for options in logged}
 
 
 def write_baseline(folder, finding, last_line):
