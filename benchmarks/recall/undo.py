@@ -88,11 +88,14 @@ class _Loader(SourceFileLoader):
         super().__init__(name, path)
         self._edits = edits
 
-    def get_code(self, fullname: str) -> CodeType:
-        source = self.get_source(fullname) or ""
+    def get_source(self, fullname: str) -> str:
+        source = super().get_source(fullname) or ""
         for edit in self._edits:
             source = edited(source, edit)
-        return compile(source, self.path, "exec", dont_inherit=True)
+        return source
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_source(fullname), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["wrong"] = wrong

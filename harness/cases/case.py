@@ -13,7 +13,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.reference.vocabulary import Config
 
 Contract = Literal["tree", "cache", "scheduler"]
-Driver = Literal["swarm", "hypothesis", "exhaustive"]
+Driver = Literal["swarm", "guided", "hypothesis", "exhaustive"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 

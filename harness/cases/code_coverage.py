@@ -1,7 +1,18 @@
 """How much of a target's code a run went through."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from types import CodeType
 from typing import NamedTuple
+
+
+def code_in(module: CodeType) -> Iterator[CodeType]:
+    """Yield a module's compiled code, and that of every class and function in it."""
+    stack = [module]
+    while stack:
+        code = stack.pop()
+        yield code
+        stack += [each for each in code.co_consts if isinstance(each, CodeType)]
 
 
 class Function(NamedTuple):

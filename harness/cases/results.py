@@ -83,6 +83,7 @@ class Result:
     unconfirmed: list[Finding] = field(default_factory=list)  # Each is one of the doubts too.
     notices: list[str] = field(default_factory=list)  # They do not bear on the verdict.
     coverage: list[FileCoverage] | None = None  # None if it was not measured.
+    changed: list[FileCoverage] | None = None  # With `--changed`: those statements alone.
     is_interrupted: bool = False
     is_given_up: bool = False  # A worker died too often to spend its budget.
 

@@ -66,7 +66,22 @@ def _add_check(parser: ArgumentParser) -> None:
         help="search this many ops, which makes a seeded run repeatable",
     )
     parser.add_argument("--seed", type=whole_number(Seed), metavar="N", help="default: a fresh one")
-    parser.add_argument("--driver", choices=get_args(Driver), help="default: swarm")
+    parser.add_argument(
+        "--driver",
+        choices=get_args(Driver),
+        help="default: swarm, or guided with --corpus or --changed",
+    )
+    parser.add_argument(
+        "--corpus",
+        type=Path,
+        metavar="DIR",
+        help="build on the cases here, and add those that reach new code",
+    )
+    parser.add_argument(
+        "--changed",
+        metavar="REV",
+        help="favour the lines changed since this git revision, and list those that never ran",
+    )
     parser.add_argument(
         "--depth",
         type=whole_number(Positive),
@@ -103,6 +118,11 @@ def _add_replay(parser: ArgumentParser) -> None:
         "cases", nargs="+", type=Path, metavar="CASE", help="a case file, or a folder of them"
     )
     parser.add_argument("--target", help="default: the registered target that each case names")
+    parser.add_argument(
+        "--on-base",
+        action="store_true",
+        help="this is the code before a change: fail for each saved finding that it lacks",
+    )
     _add_judging(parser)
 
 

@@ -20,8 +20,14 @@ from kvproof.harness.workflows.check import CheckJob
 from kvproof.reference.target import UsageError
 
 
+def _needs_guidance(arguments: Namespace) -> bool:
+    return arguments.corpus is not None or arguments.changed is not None
+
+
 def _settings_that_apply(arguments: Namespace) -> list[str]:
-    names = ["target", "driver", "seed", "patience", "out", "baseline", "known_bugs", "junit"]
+    names = ["target", "seed", "patience", "out", "baseline", "known_bugs", "junit"]
+    if not _needs_guidance(arguments):
+        names.append("driver")
     # A budget on the command line replaces the settings' whole budget, of either kind.
     has_budget = arguments.seconds or arguments.ops or arguments.depth
     if not has_budget:
@@ -34,7 +40,7 @@ def _settings_that_apply(arguments: Namespace) -> list[str]:
 def _search(arguments: Namespace) -> Search:
     search = Search(
         seed=secrets.randbelow(2**32) if arguments.seed is None else arguments.seed,
-        driver=arguments.driver or "swarm",
+        driver=arguments.driver or ("guided" if _needs_guidance(arguments) else "swarm"),
         seconds=arguments.seconds,
         ops=arguments.ops,
         depth=arguments.depth,
@@ -43,7 +49,11 @@ def _search(arguments: Namespace) -> Search:
         shard=arguments.shard,
         fail_fast=arguments.fail_fast,
         patience=arguments.patience or PATIENCE_SECONDS,
+        corpus=arguments.corpus,
+        changed=arguments.changed,
     )
+    if search.driver != "guided" and _needs_guidance(arguments):
+        raise UsageError("--corpus and --changed apply only with --driver guided")
     if search.driver != "exhaustive" and search.depth:
         raise UsageError("--depth applies only with --driver exhaustive")
     if search.driver == "exhaustive" and (search.jobs > 1 or search.shard != UNSHARDED):

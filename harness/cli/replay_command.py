@@ -10,10 +10,12 @@ from kvproof.harness.cases.wording import printable
 from kvproof.harness.cli.loading import apply_settings, load, load_baseline, name_for_case
 from kvproof.harness.cli.measuring import measurement_of
 from kvproof.harness.cli.publishing import publish, text_stream
+from kvproof.harness.files.baseline import Baseline
 from kvproof.harness.files.case_file import case_paths, read_case
 from kvproof.harness.isolation.guard import PATIENCE_SECONDS
 from kvproof.harness.reports.terminal import header
 from kvproof.harness.reports.text import finding_text
+from kvproof.harness.workflows.base_gate import judged_on_base, refuse_unless_a_finding
 from kvproof.harness.workflows.replay import combined, replay
 
 
@@ -32,6 +34,10 @@ def run(arguments: Namespace) -> Verdict:
     baseline = load_baseline(arguments)
     accepted = baseline.with_known_bugs() if arguments.known_bugs else baseline
     cases = {path: read_case(path) for given in arguments.cases for path in case_paths(given)}
+    if arguments.on_base:
+        baseline = accepted = Baseline()  # The run that saved the cases has applied it.
+        for path, saved in cases.items():
+            refuse_unless_a_finding(saved, path)
     names = {path: name_for_case(saved, path, arguments.target) for path, saved in cases.items()}
     loaded = {name: load(name, arguments) for name in dict.fromkeys(names.values())}
     measurement = measurement_of(loaded.values(), arguments)
@@ -47,6 +53,8 @@ def run(arguments: Namespace) -> Verdict:
     for path, saved in cases.items():
         target, subject = loaded[names[path]]
         result = replay(saved, path, target, subject, accepted, patience, recorder)
+        if arguments.on_base:
+            result = judged_on_base(result, saved, path, subject)
         _show(path, result, stream)
         tests.append((str(path), result))
     total = combined([result for _, result in tests])

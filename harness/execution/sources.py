@@ -24,6 +24,34 @@ _NOT_A_PROJECT = (
 )
 
 
+class CodeUnderTest:
+    """The targets' `sources`. One that names none has its adapter, and any project it calls."""
+
+    def __init__(
+        self, targets: Iterable[tuple[Target, Subject]], places: Iterable[Path] = ()
+    ) -> None:
+        self.places = list(places)
+        self.not_found: list[str] = []
+        self.follows_calls = False  # Whether any file of a project counts, once it has run.
+        for target, subject in targets:
+            self._add_code_of(target, subject)
+        self.files = {str(file) for place in self.places for file in python_files(place)}
+
+    def includes(self, file: str) -> bool:
+        """Say whether the file with this real path is part of it."""
+        return file in self.files or (self.follows_calls and is_of_a_project(Path(file)))
+
+    def _add_code_of(self, target: Target, subject: Subject) -> None:
+        for name in target.sources:
+            places = places_of(name)
+            self.places += places
+            if not places:  # Another release of an engine may have moved it.
+                self.not_found.append(name)
+        if not target.sources:
+            self.places += adapter_files(target, subject)
+            self.follows_calls = True
+
+
 def places_of(module: str) -> list[Path]:
     """Return a module's file or a package's folders, or nothing if there is no such name."""
     if module in sys.modules:

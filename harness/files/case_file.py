@@ -97,15 +97,26 @@ def case_file_of(
     finding: Finding, seed: int | None = None, versions: Mapping[str, str] | None = None
 ) -> CaseFile:
     """Return what to save of a finding, with the seed and versions of the run that made it."""
+    return file_of_case(finding.case, finding.subject.name, seed, versions, finding.breach)
+
+
+def file_of_case(
+    case: Case,
+    target: str,
+    seed: int | None = None,
+    versions: Mapping[str, str] | None = None,
+    breach: Breach | None = None,
+) -> CaseFile:
+    """Return what to save of a case, in the oldest format that can hold it."""
     return CaseFile(
-        format=2 if _needs_format_2(finding.case) else 1,
-        target=finding.subject.name.encode(errors="backslashreplace").decode(),
+        format=2 if _needs_format_2(case) else 1,
+        target=target.encode(errors="backslashreplace").decode(),
         seed=seed,
         versions={name: str(number) for name, number in (versions or {}).items()},
-        contract=finding.case.contract,
-        config=finding.case.config,
-        ops=finding.case.ops,
-        finding=finding.breach,
+        contract=case.contract,
+        config=case.config,
+        ops=case.ops,
+        finding=breach,
     )
 
 

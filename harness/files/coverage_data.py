@@ -9,12 +9,11 @@ from pathlib import Path
 from coverage import Coverage, CoverageData, CoverageException
 
 from kvproof.harness.cases.code_coverage import FileCoverage, Function
+from kvproof.harness.files.statements import Definition, functions_in
 from kvproof.reference.target import UsageError
 
 Lines = Mapping[str, set[int]]
 """The lines that ran, by the real path of their file. A file that never ran has none."""
-
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def write_data_file(lines: Lines) -> None:
@@ -59,7 +58,7 @@ def _inside_functions(
 ) -> FileCoverage:
     counted: set[int] = set()
     never_run = []
-    for name, definition in _functions(tree):
+    for name, definition in functions_in(tree):
         first, last = _extent_of_body(definition)
         own = statements[bisect_left(statements, first) : bisect_right(statements, last)]
         counted.update(own)
@@ -68,20 +67,7 @@ def _inside_functions(
     return FileCoverage(path, len(counted - missing), sorted(counted & missing), never_run)
 
 
-def _functions(tree: ast.Module) -> Iterator[tuple[str, _Definition]]:
-    """Yield each function and method by name. One inside a function is a part of that."""
-    stack: list[tuple[str, ast.AST]] = [("", tree)]
-    while stack:
-        prefix, node = stack.pop()
-        if isinstance(node, _Definition):
-            yield prefix + node.name, node
-            continue
-        if isinstance(node, ast.ClassDef):
-            prefix += f"{node.name}."
-        stack += [(prefix, child) for child in ast.iter_child_nodes(node)]
-
-
-def _extent_of_body(definition: _Definition) -> tuple[int, int]:
+def _extent_of_body(definition: Definition) -> tuple[int, int]:
     opening = definition.body[0]
     first = min(node.lineno for node in (opening, *getattr(opening, "decorator_list", ())))
     return first, definition.end_lineno or first

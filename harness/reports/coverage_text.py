@@ -25,6 +25,20 @@ def coverage_lines(files: Sequence[FileCoverage]) -> list[str]:
     return [total, *_file_lines(files, root), *_function_lines(files, root)]
 
 
+def changed_lines(files: Sequence[FileCoverage]) -> list[str]:
+    """Return how many changed statements ran, and the line of each that did not."""
+    if not files:
+        return ["changed: no statement inside a function that the target loaded"]
+    reached = sum(file.reached for file in files)
+    statements = counted(sum(file.statements for file in files), "changed statement")
+    never_ran = [
+        f"  never ran: {file.path}:{', '.join(map(str, file.missing))}"
+        for file in files
+        if file.missing
+    ]
+    return [f"changed: {reached:,} of {statements} ran", *never_ran]
+
+
 def _share(reached: int, statements: int) -> str:
     """Round down, so that 100% means all."""
     return f"{100 * reached // statements}%"

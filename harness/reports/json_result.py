@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from kvproof.harness.cases.code_coverage import FileCoverage
 from kvproof.harness.cases.results import Finding, Result
 from kvproof.harness.reports.narration import describe_steps, told_steps
 from kvproof.harness.reports.text import replay_command
@@ -21,6 +22,13 @@ def _finding_value(finding: Finding) -> dict[str, Any]:
         "details": [step.details for step in told_steps(finding)],
         "stack": list(finding.breach.stack),
         "replay": replay_command(finding) if finding.path else None,
+    }
+
+
+def _files_value(files: list[FileCoverage]) -> dict[str, Any]:
+    return {
+        file.path: {"statements": file.statements, "reached": file.reached, "missing": file.missing}
+        for file in files
     }
 
 
@@ -47,12 +55,7 @@ def result_value(result: Result) -> dict[str, Any]:
         "inconclusive": [] if result.findings else result.doubts,
     }
     if result.coverage is not None:
-        value["coverage"] = {
-            file.path: {
-                "statements": file.statements,
-                "reached": file.reached,
-                "missing": file.missing,
-            }
-            for file in result.coverage
-        }
+        value["coverage"] = _files_value(result.coverage)
+    if result.changed is not None:
+        value["changed"] = _files_value(result.changed)
     return value

@@ -7,7 +7,7 @@ from typing import TypeVar
 from kvproof.harness.cases.results import Bounds, Finding, Result
 from kvproof.harness.cases.wording import counted, printable, shell_word
 from kvproof.harness.files.case_file import case_file_of
-from kvproof.harness.reports.coverage_text import coverage_lines
+from kvproof.harness.reports.coverage_text import changed_lines, coverage_lines
 from kvproof.harness.reports.narration import ToldStep, describe_config, told_steps
 
 T = TypeVar("T")
@@ -77,6 +77,8 @@ def summary_lines(result: Result) -> list[str]:
     lines += [f"bounded: {_bounded(bounds)}" for bounds in result.bounds]
     if result.coverage is not None:
         lines += coverage_lines(result.coverage)
+    if result.changed is not None:
+        lines += changed_lines(result.changed)
     for known, count in result.known.items():
         cases = counted(count, "case")
         lines.append(f"known: {known.title()}, in {cases}: {known.reason}")

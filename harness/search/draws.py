@@ -51,10 +51,10 @@ def draw_config(
     )
     if rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
         config = _with_a_tight_window(choose, config)
-    return _with_options_in_effect(config, rules)
+    return with_options_in_effect(config, rules)
 
 
-def _with_options_in_effect(config: Config, rules: Rules) -> Config:
+def with_options_in_effect(config: Config, rules: Rules) -> Config:
     """Where `for_config` rules an option's value out, a case says what holds in its place."""
     allowed = rules_under(rules, config).options
     options = dict(config.options)

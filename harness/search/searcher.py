@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, combinations
+from pathlib import Path
 from typing import Literal
 
 from kvproof.harness.cases.case import Contract, Driver, Outcome
@@ -18,6 +19,7 @@ from kvproof.harness.isolation.journal import Journal
 from kvproof.harness.isolation.recorder import Recorder
 from kvproof.harness.isolation.watchdog import Send
 from kvproof.harness.search.exhaustive import DEPTH_DEFAULT, Exhaustive
+from kvproof.harness.search.guided import Guide, GuidedSearch, GuidedTotals
 from kvproof.harness.search.pacing import ScalePacer
 from kvproof.harness.search.scale_cases import scale_cases
 from kvproof.harness.search.suspects import Lead, Sieve, Suspect
@@ -47,6 +49,9 @@ class Search:
     fail_fast: bool = False
     patience: float = PATIENCE_SECONDS
     pins: Pins = field(default_factory=Pins)
+    # For the guided driver: a folder of cases to build on, and a git revision.
+    corpus: Path | None = None
+    changed: str | None = None
     # A pytest suite splits a search into several tests.
     salt: str = ""
     only: Literal["drawn cases", "scale cases"] | None = None
@@ -73,6 +78,7 @@ class Tally:
     slow_milliseconds: Counter[str] = field(default_factory=Counter)
     scale_cases_begun: int = 0
     scale_cases_left: int = 0
+    guided: GuidedTotals | None = None
 
     def has_spent(self, search: Search) -> bool:
         """Say whether the budget is used up."""
@@ -95,6 +101,7 @@ class Searcher:
     slow_calls: frozenset[str] = frozenset()  # They ran out of fuel, and yet they return.
     scale_cases_begun: int = 0  # By the searchers that it follows.
     recorder: Recorder | None = None
+    guide: Guide | None = None
 
     @property
     def seed(self) -> str:
@@ -153,6 +160,9 @@ class Searcher:
             from kvproof.harness.search.machines import machines  # Hypothesis is slow to import.
 
             drawn = machines(executor, profile, self.seed, self.search.examples)
+        elif self.guide:
+            reporter.guided = GuidedSearch(executor, profile, self.seed, self.guide)
+            drawn = reporter.guided.outcomes()
         else:
             drawn = swarm(executor, profile, self.seed)
         if self.search.only == "drawn cases":
@@ -184,6 +194,7 @@ class _Reporter:
 
     def __init__(self, searcher: Searcher, profile: Profile, guard: Guard, send: Send) -> None:
         self.tally = Tally(slow_milliseconds=guard.slow_milliseconds)
+        self.guided: GuidedSearch | None = None
         self._searcher = searcher
         self._guard = guard
         self._send = send
@@ -228,6 +239,8 @@ class _Reporter:
             for one, other in combinations(sorted(mix), 2):
                 self.tally.reached["cache"][f"pair:{one}+{other}"] += cases
         self._mixes.clear()
+        if self.guided:
+            self.tally.guided = self.guided.totals()
         self._ops_when_sent, self._seconds_when_sent = self.tally.ops, self.tally.seconds
         self._send_off_the_clock(self.tally)
 
@@ -256,4 +269,7 @@ class _Reporter:
         tally.breaches[lead] += 1
         if not self._sieve.lets_through(lead, outcome, tally.ops):
             return None
-        return Suspect(outcome, lead, tally.ops, tally.seconds, self._has_cut_a_call)
+        # A compiler that reads bytecode, such as Numba, may raise on meeting a probe.
+        may_be_a_probes = self.guided is not None and lead.property == "no-crash"
+        may_be_ours = self._has_cut_a_call or may_be_a_probes
+        return Suspect(outcome, lead, tally.ops, tally.seconds, may_be_ours)

@@ -38,7 +38,7 @@ class Suspect:
     lead: Lead
     ops: int
     seconds: float
-    follows_cut: bool = False  # An earlier call was cut short, which may have damaged the process.
+    may_be_ours: bool = False  # Probes, or a call that was cut short, may have damaged the process.
 
 
 class Sieve:

@@ -12,7 +12,7 @@ from kvproof.harness.cases.configs import first_config, first_sizes
 from kvproof.harness.cases.profile import Profile
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.search.cache_moves import CacheMoves
-from kvproof.harness.search.choices import pick, sometimes
+from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.draws import draw_config
 from kvproof.harness.search.effort import Meter
 from kvproof.harness.search.fault_sweep import sweep
@@ -61,6 +61,29 @@ def swarm(executor: Executor, profile: Profile, seed: str) -> Iterator[Outcome]:
             yield cases.large_case()
         else:
             yield from cases.small_case()
+
+
+def play(
+    choose: Choose,
+    executor: Executor,
+    profile: Profile,
+    start: Case,
+    menu: Menu,
+    workload: Workload,
+    meter: Meter,
+) -> Outcome:
+    """Run the ops of `start`, and then the workload's."""
+    with executor.guard:
+        execution = executor.start(start.contract, start.config)
+        for op in start.ops:
+            meter.add(op, execution.apply(op))
+        if execution.run and not execution.breach:
+            moves = MOVES[start.contract](choose, execution.run, profile, menu)
+            for op in workload(choose, moves):
+                meter.add(op, execution.apply(op))
+                if execution.breach or execution.is_out_of_time:
+                    break
+        return execution.finish()
 
 
 class _Swarm:
@@ -160,19 +183,7 @@ class _Swarm:
         return outcome, meter.spent
 
     def _play(self, start: Case, menu: Menu, workload: Workload, meter: Meter) -> Outcome:
-        """Run the ops of `start`, and then the workload's."""
-        contract = start.contract
-        with self._executor.guard:
-            execution = self._executor.start(contract, start.config)
-            for op in start.ops:
-                meter.add(op, execution.apply(op))
-            if execution.run and not execution.breach:
-                moves = MOVES[contract](self._choose, execution.run, self._profile, menu)
-                for op in workload(self._choose, moves):
-                    meter.add(op, execution.apply(op))
-                    if execution.breach or execution.is_out_of_time:
-                        break
-            return execution.finish()
+        return play(self._choose, self._executor, self._profile, start, menu, workload, meter)
 
     def _steered_start(self, contract: Contract, shape: Shape) -> tuple[Case, Menu, Traits]:
         for _ in range(_DRAWS_PER_CASE_MAX):

@@ -81,11 +81,11 @@ def mixed(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     if Commit in moves.kinds and sometimes(choose, _CASES_PER_PIPELINE):
         yield from moves.pipeline(choose)
         if not moves.run.is_over:
-            yield from _read_back(choose, moves)
+            yield from read_back(choose, moves)
         return
     yield from by_weight(choose, moves, pick(choose, _LENGTHS))
     if sometimes(choose, _CASES_PER_READ_BACK) and not moves.run.is_over:
-        yield from _read_back(choose, moves)
+        yield from read_back(choose, moves)
 
 
 def habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
@@ -96,7 +96,7 @@ def habits(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     for _ in range(pick(choose, _ROUNDS_OF_HABITS)):
         yield from one_of_each(choose, moves, kinds)
         yield from moves.step_together(choose)
-    yield from _read_back(choose, moves)
+    yield from read_back(choose, moves)
 
 
 def ladder(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
@@ -134,7 +134,7 @@ def waves(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
         if moves.run.is_over or moves.is_stuck:
             return
         yield from moves.leave(choose, staying=0)
-    yield from _read_back(choose, moves)
+    yield from read_back(choose, moves)
 
 
 def siblings(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
@@ -188,7 +188,7 @@ def erosion(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
             yield from moves.serve(choose, branch)
 
 
-def _read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+def read_back(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
     """End every request, and ask for what the last ones left: a wrong key shows only on a hit."""
     yield from moves.leave(choose, staying=0)
     if sometimes(choose, _READ_BACKS_PER_CLEAR):  # Then none of it may be there.

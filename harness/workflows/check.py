@@ -19,6 +19,7 @@ from kvproof.harness.search.searcher import Search, Searcher, Tally
 from kvproof.harness.search.suspects import Lead, Suspect
 from kvproof.harness.search.triage import Remark, Triage
 from kvproof.harness.workflows.accepting import known_under
+from kvproof.harness.workflows.guidance import Guidance
 from kvproof.harness.workflows.ledger import Ledger
 from kvproof.reference.target import Target
 
@@ -64,6 +65,7 @@ class CheckJob:
         self._may_be_known = partial(known, self._baseline.of_any_cause(), subject.name)
         self._observer = observer
         self._recorder = recorder
+        self._guidance = Guidance(target, subject, search) if search.driver == "guided" else None
         self._result = Result(subject.name, search.seed, notices=list(target.notices))
         self._ledger = Ledger(
             self._target, subject, self._baseline, self._result, out, observer, pins
@@ -115,6 +117,7 @@ class CheckJob:
             known=self._known,
             may_be_known=self._may_be_known,
             recorder=self._recorder,
+            guide=self._guidance,
         )
 
     def _start(self, searcher: Searcher | None) -> None:
@@ -166,6 +169,8 @@ class CheckJob:
         # A stall costs seconds, which a budget of ops would not limit.
         is_setback = outcome.is_hang or self._profile is None
         self._setbacks[worker.searcher.job] += is_setback
+        if self._guidance:
+            self._guidance.avoid(death.case)
         tally.ops += len(death.case.ops)
         tally.cases += 1
         tally.seconds += self._search.patience if outcome.is_hang else _SECONDS_FOR_A_RESTART
@@ -245,6 +250,9 @@ class CheckJob:
         self._ledger.count_known(breaches)
         self._add_slowness(slow_milliseconds)
         self._add_what_was_missed()
+        if self._guidance:
+            tallies = [worker.tally for worker in self._workers]
+            self._guidance.finish(result, [each.guided for each in tallies if each.guided])
         return result
 
     def _add_slowness(self, slow_milliseconds: Counter[str]) -> None:

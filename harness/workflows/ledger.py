@@ -182,7 +182,7 @@ class Ledger:
 def _may_be_chance(suspect: Suspect) -> bool:
     """A wrong answer is wrong even once. A wait or a death may have been the machine's."""
     is_killed = suspect.lead.signature.startswith("SIGKILL")
-    return suspect.outcome.is_hang or suspect.follows_cut or is_killed
+    return suspect.outcome.is_hang or suspect.may_be_ours or is_killed
 
 
 def _names_a_place(outcome: Outcome) -> bool:

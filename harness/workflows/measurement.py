@@ -14,18 +14,13 @@ class Measurement:
     """Give its `recorder` to the run. `chosen` modules or paths replace the targets' own code."""
 
     def __init__(self, targets: Iterable[tuple[Target, Subject]], chosen: Sequence[str]) -> None:
-        self._places = [place for name in chosen for place in _chosen_places(name)]
-        self._not_found: list[str] = []
-        self._follows_calls = False  # Whether any file of a project counts, once it has run.
-        if not chosen:
-            for target, subject in targets:
-                self._add_code_of(target, subject)
-        self._files = {str(file) for place in self._places for file in sources.python_files(place)}
-        self.recorder = Recorder(self._is_measured)
+        places = [place for name in chosen for place in _chosen_places(name)]
+        self._code = sources.CodeUnderTest(() if chosen else targets, places)
+        self.recorder = Recorder(self._code.includes)
 
     def finish(self, result: Result) -> None:
         """Add the coverage to the result, with notices of what it lacks. Write the data file."""
-        lines = {file: set[int]() for file in self._files} | self.recorder.lines()
+        lines = {file: set[int]() for file in self._code.files} | self.recorder.lines()
         self.recorder.close()
         analyses = list(analysed(lines))
         unparsed = [each for each in analyses if isinstance(each, str)]
@@ -33,7 +28,7 @@ class Measurement:
         lines = {file: ran for file, ran in lines.items() if file not in unparsed}
         left_out = {
             "native code is unseen by coverage": self._native_code(lines),
-            "coverage leaves out what is not installed": self._not_found,
+            "coverage leaves out what is not installed": self._code.not_found,
             "coverage leaves out what cannot be parsed": unparsed,
         }
         result.notices += [f"{why}: {', '.join(what)}" for why, what in left_out.items() if what]
@@ -42,23 +37,10 @@ class Measurement:
         except UsageError as error:  # The verdict matters more than this file.
             result.notices.append(str(error))
 
-    def _add_code_of(self, target: Target, subject: Subject) -> None:
-        for name in target.sources:
-            places = sources.places_of(name)
-            self._places += places
-            if not places:  # Another release of an engine may have moved it.
-                self._not_found.append(name)
-        if not target.sources:
-            self._places += sources.adapter_files(target, subject)
-            self._follows_calls = True
-
-    def _is_measured(self, path: str) -> bool:
-        return path in self._files or (self._follows_calls and sources.is_of_a_project(Path(path)))
-
     def _native_code(self, files: Iterable[str]) -> list[str]:
-        found = {file for place in self._places for file in sources.extensions(place)}
+        found = {file for place in self._code.places for file in sources.extensions(place)}
         names = sorted(f"{file.parent.name}/{file.name}" for file in found)
-        return names + sources.native_imports(files) if self._follows_calls else names
+        return names + sources.native_imports(files) if self._code.follows_calls else names
 
 
 def _chosen_places(name: str) -> list[Path]:

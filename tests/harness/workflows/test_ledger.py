@@ -119,17 +119,17 @@ def test_an_interrupt_at_any_line_keeps_the_finding_once(met, evidence, is_confi
 
 
 @pytest.mark.parametrize(
-    ("met", "follows_cut", "is_kept"),
+    ("met", "may_be_ours", "is_kept"),
     [(CRASH, False, True), (CRASH, True, False), (HANG, False, False), (KILLED, False, False)],
 )
-def test_an_interrupt_confirms_nothing_that_may_be_chance(met, follows_cut, is_kept, tmp_path):
+def test_an_interrupt_confirms_nothing_that_may_be_chance(met, may_be_ours, is_kept, tmp_path):
     def triage():
         yield from ()
         raise KeyboardInterrupt
 
     target, result = Target(tree=SpecTree), Result("own", 1)
     ledger = Ledger(target, Subject("own"), Baseline(), result, tmp_path, Observer(), Pins())
-    suspect = Suspect(met, Lead.of(met), ops=0, seconds=0, follows_cut=follows_cut)
+    suspect = Suspect(met, Lead.of(met), ops=0, seconds=0, may_be_ours=may_be_ours)
     with pytest.raises(KeyboardInterrupt):
         ledger.follow(suspect, triage(), patience=1)
     assert [finding.breach for finding in result.findings] == [met.breach] * is_kept
