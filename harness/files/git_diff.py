@@ -33,7 +33,10 @@ class FileDiff:
 
 
 def diff_since(revision: str, folder: Path) -> tuple[list[FileDiff], list[str]]:
-    """Return the changed Python files of the folder's repository, and the paths of the others."""
+    """Return the changed Python files of the folder's repository, and the paths of the others.
+
+    Untracked files are left out: `pip install .` leaves a copy of the whole project in `build`.
+    """
     git = _Git(revision, folder)
     commit = git.ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     commit_name = commit.decode().strip()
@@ -44,9 +47,6 @@ def diff_since(revision: str, folder: Path) -> tuple[list[FileDiff], list[str]]:
             diffs.append(_parsed(FileDiff(path, content), hunks))
         elif not path.endswith(".py"):
             others.append(path)
-    for path in _names(git.ask("ls-files", "-z", "--others", "--exclude-standard")):
-        if content := git.python_source(path):
-            diffs.append(FileDiff(path, content, set(range(1, len(content.splitlines()) + 1))))
     return diffs, others
 
 

@@ -35,11 +35,12 @@ def changed_statements(diff: FileDiff) -> list[range]:
         tree = ast.parse(diff.content)
         lines_with_code = _lines_with_code(compile(tree, diff.path, "exec", dont_inherit=True))
     touched = diff.lines | _beside_gaps(diff)
+    # A body on the line of its `def` has no probe, on some Pythons.
     statements = {
         _own_lines(node)
         for _, function in functions_in(tree)
         for node in ast.walk(function)
-        if isinstance(node, ast.stmt | ast.ExceptHandler) and node is not function
+        if isinstance(node, ast.stmt | ast.ExceptHandler) and node.lineno > function.lineno
     }
     can_run = [lines for lines in statements if not lines_with_code.isdisjoint(lines)]
     changed = [lines for lines in can_run if not touched.isdisjoint(lines)]

@@ -37,21 +37,29 @@ def test_under_xdist_a_failure_writes_its_case(pytester):
     assert_one_bug_is_reported_once(pytester.runpytest_subprocess("-n", "2"), pytester.path)
 
 
-def test_socket_workers_send_their_cases_home(pytester, tmp_path):
+def test_the_manuals_remote_workers_send_their_cases_home(pytester, tmp_path, root):
+    """Each of its hosts is a server on this machine, with a copy of the project of its own."""
+    manual = (root / "docs" / "ci.md").read_text()
+    start_server = re.search(r"^python (-m execnet.*)", manual, re.M)[1]
+    run_tests = re.search(r"^pytest (.*--tx.*)", manual, re.M)[1]
     test = pytester.makepyfile(MACHINES.format("planted:walk-stops-early"))
-    servers, options = [], ["--dist", "load"]
+    servers = []
     try:
-        for name in ("one", "other"):
-            folder = tmp_path / name
+        for host in ("HOST1:8888", "HOST2:8888"):
+            folder = tmp_path / host[:5]
             folder.mkdir()
             shutil.copy(test, folder)
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 address = f"127.0.0.1:{probe.getsockname()[1]}"
-            command = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
+            command = [sys.executable, "-u", *start_server.replace("HOST1:8888", address).split()]
             servers.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))
             servers[-1].stdout.readline()
-            options += ["--tx", f"socket={address}//chdir={folder}"]
-        assert_one_bug_is_reported_once(pytester.runpytest_subprocess(*options), pytester.path)
+            run_tests = run_tests.replace(
+                f"{host}//chdir=/srv/project", f"{address}//chdir={folder}"
+            )
+        assert "HOST" not in re.sub(r"chdir=\S+", "", run_tests)
+        seeded = run_tests.replace("=random", "=1").split()
+        assert_one_bug_is_reported_once(pytester.runpytest_subprocess(*seeded), pytester.path)
     finally:
         for server in servers:
             with server:
