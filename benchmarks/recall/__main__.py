@@ -87,7 +87,7 @@ def main() -> None:
     entries = list(map(read_entry, arguments.names)) or all_entries()
     drivers = arguments.driver or DRIVERS
     searches = [
-        Search(seed, driver, arguments.seconds)
+        Search(seed, driver, arguments.seconds, shrinks=False)
         for seed in arguments.seed or (1, 2, 3)
         for driver in drivers
     ]

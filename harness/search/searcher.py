@@ -47,6 +47,7 @@ class Search:
     jobs: int = 1
     shard: tuple[int, int] = (1, 1)
     fail_fast: bool = False
+    shrinks: bool = True  # A benchmark needs a failure only confirmed.
     patience: float = PATIENCE_SECONDS
     pins: Pins = field(default_factory=Pins)
     # For the guided driver: a folder of cases to build on, and a git revision.

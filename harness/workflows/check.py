@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from kvproof.harness.cases.profile import Profile
@@ -160,6 +161,8 @@ class CheckJob:
         outcome, call = suspect.outcome, suspect.lead.signature
         if self._ledger.wants(suspect):
             evidence = self._triage().of(outcome)
+            if not self._search.shrinks:
+                evidence = islice(evidence, 1)
             if Remark.ONLY_SLOW in self._ledger.follow(suspect, evidence, self._search.patience):
                 self._slow_calls.add(call)
         worker.is_spoilt = outcome.is_hang and call in self._slow_calls

@@ -200,6 +200,16 @@ def _number(version: Version) -> int:
     return 1000 * version.major + version.minor
 
 
+@contextlib.contextmanager
+def serving_on_trial(*, is_tested: bool) -> Iterator[None]:
+    """A tested release's interface has not moved, so what it raises is for the search to find."""
+    try:
+        yield
+    except Exception as error:
+        if not is_tested or isinstance(error, ImportError):
+            raise
+
+
 def try_every_call(cache: Cache) -> None:
     """Serve two requests, so that an untested release's moved interface shows at once."""
     for request in ("A", "B"):  # The second hits what the first left.

@@ -6,6 +6,7 @@ from typing import Any
 
 from kvproof import Config, Group, Prompt, Scope
 from kvproof.targets.engines.instant_device import InstantDevice
+from kvproof.targets.engines.releases import serving_on_trial
 from kvproof.targets.engines.sglang.server.scheduler import SglangScheduler
 
 _PLAIN = Config(block_size=4, num_blocks=32)
@@ -26,7 +27,9 @@ def try_deployments(*, thoroughly: bool) -> None:
     """Raise whatever a moved interface would raise in a search."""
     device: Any = InstantDevice()
     for config in (_PLAIN, *_FEATURES) if thoroughly else (_PLAIN,):
-        _try_every_call(SglangScheduler(config), device)
+        scheduler = SglangScheduler(config)
+        with serving_on_trial(is_tested=not thoroughly):
+            _try_every_call(scheduler, device)
     gc.freeze()  # As SGLang does once it has started, or each collection would walk all of torch.
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from kvproof import Config, Group, Media, Prompt, Scope
 from kvproof.kit import Device
 from kvproof.targets.engines.instant_device import InstantDevice
-from kvproof.targets.engines.releases import Options
+from kvproof.targets.engines.releases import Options, serving_on_trial
 from kvproof.targets.engines.vllm.core.scheduler import VllmScheduler
 
 _ROOMY = Config(block_size=4, num_blocks=32, host_blocks=32, events=True)
@@ -38,7 +38,9 @@ def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
     device: Any = InstantDevice()
     for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
         options = {name: value for name, value in config.options.items() if name in drawn}
-        _try_every_call(VllmScheduler(replace(config, options=options)), device)
+        scheduler = VllmScheduler(replace(config, options=options))
+        with serving_on_trial(is_tested=not thoroughly):
+            _try_every_call(scheduler, device)
     if thoroughly:
         _try_combinations(drawn, device)
     gc.freeze()  # As vLLM does once it has started, or each collection would walk all of torch.
