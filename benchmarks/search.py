@@ -12,16 +12,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.timing import hardware, interleaved, show_rates, show_ratio
-from kvproof.harness.cases.case import Driver, Outcome
+from kvproof.harness.cases.case import Case, Driver, Outcome
 from kvproof.harness.cases.results import Observer, Result
 from kvproof.harness.execution.adapter_check import self_check
 from kvproof.harness.execution.executor import Executor
 from kvproof.harness.execution.registry import load_target
 from kvproof.harness.files.baseline import Baseline
-from kvproof.harness.isolation.guard import CONSTRUCTOR, Guard
+from kvproof.harness.isolation.guard import CONSTRUCTOR, PATIENCE_SECONDS, Guard
+from kvproof.harness.isolation.journal import Journal
+from kvproof.harness.isolation.watchdog import Send, Work, messages_from
+from kvproof.harness.search.guided import GuidedSearch
 from kvproof.harness.search.searcher import Search
 from kvproof.harness.search.swarm import swarm
 from kvproof.harness.workflows.check import SECONDS_DEFAULT, CheckJob
+from kvproof.harness.workflows.guidance import Guidance
 from kvproof.targets.planted import BUGS
 
 T = TypeVar("T")
@@ -120,21 +124,65 @@ def cost_of_checking(target_name: str, ops: int) -> None:
     show_ratio("cost of checked / bare", rates["bare"] / rates["checked"], most=3)
 
 
+def cost_of_probes(target_name: str, seconds: float) -> None:
+    """The plain side only replays the cases, so their drawing counts against the probes too."""
+    print(f"\n{seconds:g} s of a guided search of {target_name}, and its cases with no probes")
+    target, subject = load_target(target_name)
+    executor = Executor(target)
+    profile = self_check(executor)
+
+    def probed(seed: int, journal: Journal, send: Send) -> None:
+        guide = Guidance(target, subject, Search(seed, "guided"))
+        with Guard(pulse=journal.pulse):
+            born = time.process_time()
+            outcomes = GuidedSearch(executor, profile, str(seed), guide).outcomes()
+            started, cases = time.process_time(), []
+            while time.process_time() < started + seconds:
+                cases.append(next(outcomes).case)
+            send((cases, started - born, time.process_time() - started))
+
+    def plain(cases: list[Case], journal: Journal, send: Send) -> None:
+        with Guard(pulse=journal.pulse):
+            started = time.process_time()
+            for case in cases:
+                executor.run(case)
+            send(time.process_time() - started)
+
+    costs, set_ups = [], []
+    for seed in range(REPEATS):
+        cases, set_up, with_probes = _in_a_child(partial(probed, seed))
+        costs.append(1 - _in_a_child(partial(plain, cases)) / with_probes)
+        set_ups.append(set_up)
+    print(f"  the probes take {statistics.median(set_ups):.1f} s to put in, before the search")
+    show_ratio("share of the ops a second that is lost", statistics.median(costs), most=0.3)
+
+
+def _in_a_child(work: Work) -> Any:
+    (answer,) = messages_from(work, PATIENCE_SECONDS)
+    return answer
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["find", "rates"])
+    parser.add_argument("--only", choices=["find", "rates", "probes"])
+    parser.add_argument("--target", action="append", help="for probes (default: builtin)")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--driver", choices=DRIVERS, action="append")
     arguments = parser.parse_args()
     print(hardware())
-    if arguments.only != "rates":
+    if arguments.only in (None, "find"):
         compare_drivers(arguments.driver or DRIVERS, arguments.seeds)
-    if arguments.only != "find":
+    if arguments.only in (None, "probes"):
+        for target in arguments.target or ["builtin"]:
+            cost_of_probes(target, SECONDS_DEFAULT)
+    if arguments.only in (None, "rates"):
         default = Search(0, seconds=SECONDS_DEFAULT)
         drivers = {driver: replace(default, driver=driver) for driver in DRIVERS}
         rate_ratio("The drivers on builtin", dict(drivers.items()), least=3)
         jobs = {"two jobs": replace(default, jobs=2), "one job": default}
         rate_ratio("Jobs on builtin", jobs, least=1.7)
+        jobs = {name: replace(search, driver="guided") for name, search in jobs.items()}
+        rate_ratio("Guided jobs on builtin", jobs, least=1.7)
         cost_of_checking("vllm", 30_000)
 
 

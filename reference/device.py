@@ -75,7 +75,11 @@ class Device(Protocol):
         """Launch the wiping of runs of slots, on the compute stream."""
 
     def read_blank(self, request: str, group: int, slot: int) -> Ticket:
-        """Launch the read of the state that a request starts from, which must have been wiped."""
+        """Launch the read of the state that a request starts from, which must have been wiped.
+
+        In a group of attention it is a slot that a kernel reads and masks. Bytes of another
+        group's format may be NaN there, which no mask hides.
+        """
 
     def load(self, work: Work) -> Ticket:
         """Start to fill a request's positions from an outside store, on no stream.

@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     preallocates: int | None
     eviction_surplus: int | None
     overtakes_max: int | None
+    steps_after_abort: int | None
 
 
 def rules_under(rules: Rules, config: Config) -> Rules:

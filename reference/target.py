@@ -77,6 +77,7 @@ class Rules:
     sheds_requests: bool = False  # Short of room, it may end one request to go on with another.
     offloads: bool = False  # What it evicts moves down a tier, and only the last tier drops.
     overtakes_max: Limit = None  # How many later requests may start while an earlier one waits.
+    steps_after_abort: Limit = None  # In how many an aborted request may still be sampled.
 
     # If some of the rules above depend on the config: a function that returns those, by name.
     for_config: Callable[[Config], Mapping[str, object]] | None = None
@@ -97,7 +98,7 @@ class Target:
     rules: Rules = Rules()
     versions: Mapping[str, str] = field(default_factory=dict)  # Printed at the start of a run.
     notices: tuple[str, ...] = ()  # Printed at the end of a run. They do not bear on its verdict.
-    sources: tuple[str, ...] = ()  # The modules or packages that `--coverage` measures.
+    sources: tuple[str, ...] = ()  # Modules or packages, for `--coverage` and a guided search.
 
 
 class UsageError(Exception):

@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environment: [vllm-newest, vllm034, vllm030, vllm024, vllm016]
+        environment: [vllm-newest, vllm034, vllm030, vllm024, vllm016, recall-scripts]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

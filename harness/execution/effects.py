@@ -30,7 +30,7 @@ class Move(NamedTuple):
 
 
 class BlankRead(NamedTuple):
-    """The read of the state that a request starts from."""
+    """The read of the state that a request starts from, or of a slot that attention masks."""
 
     request: str
     group: int

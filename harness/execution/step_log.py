@@ -74,7 +74,7 @@ class StepLog:
                 yield from (f"step {number}: {self._work(work, 'computes')}" for work in batch)
             case Drafting(_, drafts):
                 yield f"the draft model runs for {', '.join(each.request for each in drafts)}"
-            case BlankRead(request, _, slot):
+            case BlankRead(request, group, slot) if self._config.groups[group].kind == "state":
                 yield f"{request} starts from state slot {slot}"
             case Chore(what):
                 yield what

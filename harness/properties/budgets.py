@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from kvproof.harness.cases.violation import Violation
+from kvproof.harness.cases.wording import counted
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
 from kvproof.harness.properties.requests import STEPS_TO_LET_GO
@@ -41,6 +42,42 @@ class BatchSize(Check):
         if count > most:
             message = f"a step has {count} requests, and at most {most} may be live"
             raise Violation(self.name, "a step has too many requests", message)
+
+
+class StopsWhenAborted(Check):
+    """An aborted request soon stops generating, wherever it was when the abort came."""
+
+    name = "bounded"
+    title = "bounded's steps after an abort"
+    needs = (facts.Submitted, facts.Planned)
+    declarations = ("steps_after_abort",)
+
+    def __init__(self, context: CaseContext) -> None:
+        super().__init__(context)
+        self._prompt_lengths: dict[str, int] = {}
+        self._steps: dict[str, int] = {}  # Of each aborted request, since then.
+
+    @hears(facts.Submitted)
+    def _submitted(self, fact: facts.Submitted) -> None:
+        self._prompt_lengths[fact.request] = fact.script.prompt_length
+
+    @hears(facts.Aborted)
+    def _aborted(self, fact: facts.Aborted) -> None:
+        self._steps[fact.request] = 0
+
+    @hears(facts.Planned)
+    def _planned(self, fact: facts.Planned) -> None:
+        most = self.context.limits.steps_after_abort or 0
+        for reader in fact.batch:
+            if reader.name in self._steps and reader.end >= self._prompt_lengths[reader.name]:
+                self._steps[reader.name] += 1
+                if self._steps[reader.name] > most:
+                    steps = counted(self._steps[reader.name], "step")
+                    message = (
+                        f"{reader.name} has generated in {steps} since it was aborted,"
+                        f" and the rules allow {most}"
+                    )
+                    raise Violation(self.name, "an aborted request runs on", message)
 
 
 @dataclass(slots=True)

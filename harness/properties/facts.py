@@ -84,7 +84,7 @@ class CopyLaunched(Struct, frozen=True):
 
 
 class BlankStateRead(Struct, frozen=True):
-    """A request's first step went on from this value, as the state before its first token."""
+    """A request's first state had this value, or a slot that its attention reads and masks."""
 
     request: str
     group: int

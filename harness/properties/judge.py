@@ -68,6 +68,7 @@ CHECKS: tuple[type[Check], ...] = (
     draft_kv.RightDraftKv,
     own_loop.DeliversItsTokens,
     own_loop.GoesQuiet,
+    budgets.StopsWhenAborted,
 )
 
 

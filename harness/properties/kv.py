@@ -108,7 +108,15 @@ class RightKv(Check):
 
     @hears(facts.BlankStateRead)
     def _read_blank(self, fact: facts.BlankStateRead) -> None:
-        if found := self.context.fingerprints.meaning(fact.value):
+        found = self.context.fingerprints.meaning(fact.value)
+        is_state = self._groups[fact.group].kind == "state"
+        if found and not is_state and found.group != fact.group:
+            message = (
+                f"{fact.request}'s attention reads and masks slot {fact.slot}, which was not wiped"
+                f" when its block passed from group {found.group} to group {fact.group}"
+            )
+            raise Violation(self.name, "a block keeps another group's bytes", message)
+        if found and is_state:
             message = (
                 f"{fact.request} starts from the state in slot {fact.slot},"
                 f" which was not wiped, and holds that of {found.describe()}"

@@ -20,6 +20,9 @@ _POOL_BLOCKS = (4, 2, 3, 6, 8, 12, 40, 40)
 _POOL_BLOCKS_ABOVE_TIERS = (4, 3, 6, 8, 12)
 _WINDOW_POOL_MAX = 24
 _TIER_BLOCKS = (2, 4, 8, 1, 0)
+_FEW_OPTIONS = 12
+_CASES_PER_PLAIN_DEPLOYMENT = 3
+_TOKENS_OF_A_SHORT_PROMPT = 8
 
 
 def draw_config(
@@ -47,11 +50,28 @@ def draw_config(
         disk_blocks=tiers.get("disk", 0),
         partial_reuse=rules.partial_reuse and sometimes(choose),
         events="events" in profile.capabilities[contract] and sometimes(choose, 3),
-        options={name: pick(choose, values) for name, values in rules.options.items()},
+        options=_draw_options(choose, rules),
     )
-    if rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
+    may_lack_states = contract == "scheduler" and "state" in layout and not rules.shared_pool
+    if may_lack_states and shape == SMALL and sometimes(choose, 3):
+        config = _with_tight_states(config, rules)
+    elif rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
         config = _with_a_tight_window(choose, config)
     return with_options_in_effect(config, rules)
+
+
+def _draw_options(choose: Choose, rules: Rules) -> dict[str, bool | int | str]:
+    """Of many options, chance alone never leaves most at their defaults.
+
+    Yet that is how most deployments run, and where a target is held to the most rules.
+    """
+    drawn = {name: pick(choose, values) for name, values in rules.options.items()}
+    if len(drawn) <= _FEW_OPTIONS or not sometimes(choose, _CASES_PER_PLAIN_DEPLOYMENT):
+        return drawn
+    return {
+        name: drawn[name] if sometimes(choose, 3) else values[0]
+        for name, values in rules.options.items()
+    }
 
 
 def with_options_in_effect(config: Config, rules: Rules) -> Config:
@@ -62,6 +82,15 @@ def with_options_in_effect(config: Config, rules: Rules) -> Config:
         if name in options and options[name] not in values:
             options[name] = values[0]
     return replace(config, options=options)
+
+
+def _with_tight_states(config: Config, rules: Rules) -> Config:
+    """Leave the fewest states, and the other pools room for a short prompt with each of them."""
+    states = rules.states_per_request + rules.headroom_blocks
+    tight = Group("state", num_blocks=states)
+    groups = tuple(tight if group.kind == "state" else group for group in config.groups)
+    blocks_each = 2 + blocks_needed(_TOKENS_OF_A_SHORT_PROMPT, config.block_size)
+    return replace(config, num_blocks=states * blocks_each, groups=groups)
 
 
 def _with_a_tight_window(choose: Choose, config: Config) -> Config:

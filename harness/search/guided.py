@@ -1,6 +1,5 @@
 """A swarm search that also mutates the cases which reach rare branches of the target's code."""
 
-import os
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -22,8 +21,7 @@ from kvproof.harness.search.swarm import MOVES, play, swarm
 from kvproof.harness.search.workloads import Workload, by_weight, read_back
 from kvproof.reference.target import UsageError
 
-_CASES_BEFORE_MUTANTS = int(os.environ.get("X_BEFORE", 16))
-_MUTANT_EFFORT_PER_DRAWN = float(os.environ.get("X_SHARE", 1))
+_CASES_BEFORE_MUTANTS = 16
 _CASES_BETWEEN_LOOKS_AT_THE_STORE = 64
 _INSERTED_OPS_MAX = 4
 _OPS_AFTER_THE_AIM = (4, 8, 16)
@@ -131,8 +129,7 @@ class GuidedSearch:
             return outcome
         outcome = next(self._drawn)
         if self._corpus.cases_seen >= _CASES_BEFORE_MUTANTS:
-            effort = effort_of(outcome.case, outcome.notes)
-            self._effort_owed_to_mutants += _MUTANT_EFFORT_PER_DRAWN * effort
+            self._effort_owed_to_mutants += effort_of(outcome.case, outcome.notes)
         return outcome
 
     def _choose(self, count: int) -> int:

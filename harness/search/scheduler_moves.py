@@ -153,8 +153,11 @@ class SchedulerMoves(Moves[SchedulerRun]):
 
     def _keeps_host(self, choose: Choose) -> bool:
         """What is then asked for again must come from the host."""
-        has_host = self.run.config.host_blocks > 0
-        return has_host and "clear_device" in self.run.door.has and usually(choose, 3)
+        return self.can_clear_only_the_device() and usually(choose, 3)
+
+    def can_clear_only_the_device(self) -> bool:
+        """Say whether there is a lower tier, and a clear that spares it."""
+        return self.run.config.host_blocks > 0 and "clear_device" in self.run.door.has
 
     def _sleep(self, choose: Choose) -> Op:
         keeps_requests = usually(choose, 3)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases.ops import Op
+from kvproof.harness.cases.ops import Abort, Clear, Close, Load, Op, Pause, Schedule, Sleep, Unpause
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
-from kvproof.harness.search.workloads import by_weight
+from kvproof.harness.search.workloads import by_weight, one_of_each
 from kvproof.reference.vocabulary import Config
 
 _CONTESTS = 5
@@ -28,6 +28,13 @@ _ROUND_TRIPS = 4
 _FILLERS = 3
 _CONVERSATIONS = (1, 2, 3)
 _TURNS = (3, 5, 8)
+_RELOADS = 3
+_RELOADED_BLOCKS_MAX = 4
+_DISTURBING = (Abort, Clear, Close, Pause, Sleep)
+_DISTURBANCES = 6
+_DISTURBED = (1, 2, 3)
+_DISTURBED_OUTPUT_MAX = 16
+_ARRIVALS_IN_A_TURNOVER = 3
 
 
 def latecomers(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
@@ -177,6 +184,72 @@ def conversations(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         so_far = moves.run.submitted[turn.request].with_its_answer()
         prompt = so_far.followed_by(palette.tokens(choose, palette.length(choose, blocks=1)))
         next_turns.append(replace(moves.submit_of(choose, prompt, 1 + choose(4)), flags=turn.flags))
+
+
+def reloads(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """A request ends, the device is emptied, and prompts that share some of it come from below."""
+    if not moves.can_clear_only_the_device():
+        yield from round_trips(choose, moves)
+        return
+    config, palette = moves.run.config, moves.palette
+    blocks = min(config.host_blocks, _RELOADED_BLOCKS_MAX)
+    for _ in range(_RELOADS):
+        prompt = palette.fresh_prompt(choose, palette.length(choose, blocks))
+        visit = moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
+        yield visit
+        yield from moves.leave(choose, staying=0)
+        yield Schedule(2)  # Its last stores end.
+        yield Clear(keeps_host=True)
+        so_far = moves.run.submitted[visit.request].with_its_answer()
+        for _ in range(pick(choose, (1, 1, 2))):
+            returning = _variation_of(choose, moves, pick(choose, (prompt, so_far)))
+            yield moves.submit_of(choose, returning, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))
+        yield from by_weight(choose, moves, choose(3))
+        yield from moves.leave(choose, staying=0)
+        if moves.is_stuck:
+            return
+
+
+def _variation_of(choose: Choose, moves: SchedulerMoves, prompt: PromptData) -> PromptData:
+    """Return all of it or its start, with no tail, a short one, or one that may fill the pool."""
+    length, size = len(prompt.tokens), moves.palette.block_size
+    kept = pick(choose, (length, length, 1 + choose(length)))
+    longest = min(moves.run.context.room.longest_prompt(), _FILLED_BLOCKS_MAX * size)
+    tail = pick(choose, (0, 1 + choose(2 * size), choose(max(longest - kept, 1))))
+    return prompt.spliced(kept, length, moves.palette.tokens(choose, tail))
+
+
+def disturbances(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """A few requests decode until the pool is short, and one kind of op keeps breaking in."""
+    config, palette = moves.run.config, moves.palette
+    kinds = [kind for kind in _DISTURBING if kind in moves.kinds]
+    habit = [pick(choose, kinds)] if kinds else []
+    crowd = pick(choose, _DISTURBED)
+    room = min(*config.capacities, _FILLED_BLOCKS_MAX) * config.block_size
+    for _ in range(_DISTURBANCES):
+        for _ in range(crowd - moves.population()):
+            length = 2 + room // 4 + choose(room // 3 + 1)
+            output_length = min(1 + length // 2 + choose(length // 2), _DISTURBED_OUTPUT_MAX)
+            prompt = palette.fresh_prompt(choose, max(length - output_length, 1))
+            yield moves.submit_of(choose, prompt, output_length)
+        yield from one_of_each(choose, moves, [Load, Schedule, Load, Schedule, *habit, Unpause])
+
+
+def turnover(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
+    """More short prompts pass than the smallest pool has blocks, and the latest come back."""
+    config, palette = moves.run.config, moves.palette
+    widest_window = max(group.window for group in config.groups)
+    prompts: list[PromptData] = []
+    for _ in range(min(*config.capacities, _FILLED_BLOCKS_MAX) // 2):
+        returning = (
+            [pick(choose, prompts).followed_by(palette.tokens(choose, 1))] if prompts else []
+        )
+        length = max(config.block_size, widest_window) + 1 + choose(_MARGIN_TOKENS)
+        prompts = [palette.fresh_prompt(choose, length) for _ in range(_ARRIVALS_IN_A_TURNOVER)]
+        yield from moves.arrive_together(choose, prompts + returning)
+        yield from moves.leave(choose, staying=choose(2))
+        if moves.is_stuck:
+            return
 
 
 def _too_long_for(config: Config) -> int:

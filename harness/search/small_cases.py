@@ -7,12 +7,15 @@ from kvproof.harness.search.choices import Choose, pick, sometimes
 from kvproof.harness.search.scheduler_workloads import (
     brim,
     conversations,
+    disturbances,
     gatecrashers,
     latecomers,
     limit_seekers,
     regulars,
+    reloads,
     rivals,
     round_trips,
+    turnover,
 )
 from kvproof.harness.search.workloads import (
     Workload,
@@ -23,13 +26,16 @@ from kvproof.harness.search.workloads import (
     siblings,
     waves,
 )
+from kvproof.reference.vocabulary import Config
 
 _LADDER_POOL_MIN = 8
+_BLOCKS_PER_SCARCE_STATE = 3
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (mixed,),
     "cache": (mixed, mixed, mixed, mixed, habits, waves),
     "scheduler": (
         *6 * [mixed],
+        *3 * [disturbances],
         *2 * [siblings, latecomers, conversations, brim],
         waves,
         gatecrashers,
@@ -43,7 +49,11 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
 def draw_small_workload(choose: Choose, case: Case) -> Workload:
     """Return one that suits the case. Most draw their ops one by one."""
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
+    if case.contract == "scheduler" and _runs_out_of_states_first(case.config):
+        return pick(choose, (turnover, turnover, mixed))
     if has_lower_tier and case.contract == "scheduler":
+        if sometimes(choose, 3):
+            return reloads
         if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
             return rivals
         if sometimes(choose):
@@ -57,3 +67,9 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     if has_room_to_grow and sometimes(choose, 6):
         return ladder
     return pick(choose, _SMALL_WORKLOADS[case.contract])
+
+
+def _runs_out_of_states_first(config: Config) -> bool:
+    pools = zip(config.groups, config.capacities, strict=True)
+    states = [blocks for group, blocks in pools if group.kind == "state"]
+    return bool(states) and _BLOCKS_PER_SCARCE_STATE * min(states) <= config.num_blocks

@@ -5,6 +5,7 @@ from typing import Any
 
 from kvproof import Prompt, Work
 from kvproof.kit import Inert
+from kvproof.targets.engines.releases import serving_on_trial
 
 _TRIAL_PROMPT_LENGTH = 9
 _TRIAL_TURNS = 6
@@ -40,11 +41,12 @@ class InstantDevice(Inert):
     copy = send = chore = record = _launch
 
 
-def try_a_loop(scheduler: Any) -> None:
+def try_a_loop(scheduler: Any, *, is_tested: bool) -> None:
     """Serve two requests, so that an untested release's moved interface shows at once."""
     scheduler.use_device(InstantDevice())
-    for request in ("A", "B"):  # The second hits what the first left.
-        scheduler.submit(request, Prompt([1] * _TRIAL_PROMPT_LENGTH), 2)
-        for _ in range(_TRIAL_TURNS):
-            scheduler.turn([])
-    scheduler.counters()
+    with serving_on_trial(is_tested=is_tested):
+        for request in ("A", "B"):  # The second hits what the first left.
+            scheduler.submit(request, Prompt([1] * _TRIAL_PROMPT_LENGTH), 2)
+            for _ in range(_TRIAL_TURNS):
+                scheduler.turn([])
+        scheduler.counters()

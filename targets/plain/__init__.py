@@ -35,6 +35,7 @@ RULES = Rules(
     eviction_surplus=0,
     evicts_lru=True,
     overtakes_max=0,
+    steps_after_abort=0,
 )
 
 

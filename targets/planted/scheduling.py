@@ -45,6 +45,15 @@ class OversizeBlocksQueue(PlainScheduler):
         return True
 
 
+@breaks("bounded")
+class AbortMissesQueue(PlainScheduler):
+    """An abort looks only among the running requests, so one that waits runs later."""
+
+    def abort(self, request: str) -> None:
+        if any(job.name == request for job in self.running):
+            super().abort(request)
+
+
 @breaks("matches-spec")
 class SamplesShareTokens(PlainScheduler):
     """The samples of a prompt append to one list of tokens."""

@@ -21,7 +21,9 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         stand_in_for("xgrammar")
         installed = ENGINE.installed_release()
         factory = installed.adapter.LmdeployScheduler
-        try_a_loop(factory(Config(4, 8, options={"prefill_blocks": 1})))
+        try_a_loop(
+            factory(Config(4, 8, options={"prefill_blocks": 1})), is_tested=installed.is_tested
+        )
     return Target(
         scheduler=factory,
         rules=RULES,

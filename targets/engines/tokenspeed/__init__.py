@@ -19,7 +19,10 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
     with ENGINE.loading():
         installed = ENGINE.installed_release()
         factory = installed.adapter.TokenSpeedScheduler
-        try_a_loop(factory(Config(4, 8, host_blocks=8, options={"snapshots": "ample"})))
+        try_a_loop(
+            factory(Config(4, 8, host_blocks=8, options={"snapshots": "ample"})),
+            is_tested=installed.is_tested,
+        )
     return Target(
         scheduler=factory,
         rules=RULES,

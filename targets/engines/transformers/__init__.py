@@ -19,8 +19,11 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         installed = ENGINE.installed_release()
         logging.getLogger("ContinuousBatchingLogger").setLevel(logging.CRITICAL)
         factory = installed.adapter.TransformersScheduler
-        try_a_loop(factory(Config(4, 8)))
-        try_a_loop(factory(Config(4, 8, host_blocks=2, options={"async": True})))
+        try_a_loop(factory(Config(4, 8)), is_tested=installed.is_tested)
+        try_a_loop(
+            factory(Config(4, 8, host_blocks=2, options={"async": True})),
+            is_tested=installed.is_tested,
+        )
     return Target(
         scheduler=factory,
         rules=RULES,

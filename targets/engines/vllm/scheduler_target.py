@@ -13,7 +13,8 @@ OPTION_MEANINGS = MEANINGS
 
 _SOURCES = (
     "vllm.v1.core",
-    "vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler",
+    "vllm.v1.request",
+    "vllm.distributed.kv_transfer.kv_connector.v1.offloading",
     "vllm.v1.kv_offload.cpu.manager",
     "vllm.v1.kv_offload.cpu.policies",
     "vllm.v1.simple_kv_offload.manager",
@@ -70,6 +71,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         token_budget=rules.token_budget,
         live_requests_max=rules.running_max,
         preallocates=rules.lookahead,
+        steps_after_abort=0,
         for_config=rules.for_config,
     )
     return Target(

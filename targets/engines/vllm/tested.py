@@ -36,7 +36,7 @@ RELEASE_0_34 = Release(
     layouts=_LAYOUTS,
     contracts={
         "cache": {"retention": _RETENTION},
-        "scheduler": drawn_options(without=("async_depth",)),
+        "scheduler": drawn_options(without=("async_depth", "inner_checkpoints")),
     },
 )
 

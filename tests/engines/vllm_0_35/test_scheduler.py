@@ -93,3 +93,16 @@ def test_each_bug_of_the_shipped_list_has_a_case_and_a_script(baseline):
 def test_a_value_that_no_case_can_run_with_is_a_usage_error(name, value):
     with pytest.raises(UsageError, match=f"^the option {name} is"):
         load_target("vllm-scheduler").scheduler(Config(2, 8, options={name: value}))
+
+
+def test_a_block_that_a_load_wrote_need_not_have_been_wiped(replay_on):
+    case = Path(__file__).with_name("load_writes_whole_blocks.json")
+    assert replay_on("vllm-scheduler", case).verdict == "pass"
+
+
+def test_an_exception_that_loading_meets_in_a_tested_release_is_a_finding(found_when_patched):
+    def no_event_can_be_built(patches):
+        patches.delattr("vllm.v1.core.block_pool.BlockPool._build_block_stored_event")
+
+    breach = found_when_patched("vllm-scheduler", no_event_can_be_built)
+    assert breach.signature.startswith("AttributeError")

@@ -1,7 +1,14 @@
 import pytest
 
 from kvproof import Counters, Link
-from kvproof.harness.properties.facts import CountersSeen, GrowthSeen, LinksSeen, Planned, SizeSeen
+from kvproof.harness.properties.facts import (
+    Aborted,
+    CountersSeen,
+    GrowthSeen,
+    LinksSeen,
+    Planned,
+    SizeSeen,
+)
 
 
 @pytest.mark.parametrize(
@@ -59,3 +66,12 @@ def test_a_request_holds_its_tokens_and_what_it_may_preallocate(history, preallo
     h = history("scheduler", preallocates=preallocates)
     two_held = CountersSeen({"pool": Counters(4, free=2, held=2)}, "schedule")
     assert h.verdict(h.submitted("A", [1]), Planned([h.reader("A", [1])]), two_held) == verdict
+
+
+@pytest.mark.parametrize(
+    ("most", "verdict"), [(None, None), (2, None), (1, "bounded: an aborted request runs on")]
+)
+def test_an_aborted_request_generates_only_in_the_declared_steps(history, most, verdict):
+    h = history("scheduler", steps_after_abort=most)
+    chunk, *generating = (Planned([h.reader("A", [1] * end)]) for end in (1, 2, 3))
+    assert h.verdict(h.submitted("A", [1, 1], (1, 1)), Aborted("A"), chunk, *generating) == verdict

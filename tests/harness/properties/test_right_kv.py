@@ -120,3 +120,14 @@ def test_a_trace_is_judged_an_array_at_a_time(history):
     assert h.verdict(facts.TraceRead("A", slots, right.copy(), right)) is None
     assert h.verdict(facts.TraceRead("A", slots, np.array([11, 0]), right)) == "right-kv: trace"
     assert "slot 5 for position 1" in h.violation.message
+
+
+@pytest.mark.parametrize(
+    ("left_by", "verdict"),
+    [(None, None), (0, None), (1, "right-kv: a block keeps another group's bytes")],
+)
+def test_a_masked_slot_may_hold_only_its_own_groups_format(history, left_by, verdict):
+    h = history("scheduler", groups=(Group("full"), Group("state")), shared_pool=True)
+    (prefix,) = h.reader("A", [1]).prefixes
+    value = 0 if left_by is None else prefix + left_by
+    assert h.verdict(facts.BlankStateRead("B", 0, 3, value)) == verdict

@@ -145,6 +145,7 @@ def _disaggregation(options: Mapping[str, Any]) -> Arguments:
         "disaggregation_mode": "decode",
         "disaggregation_transfer_backend": "nixl",  # Unlike Mooncake, it starts nothing early.
         "disaggregation_decode_enable_radix_cache": options["decode_radix"],
+        "disaggregation_decode_radix_cache_prompt_only": options["decode_prompt_only"],
         "disaggregation_decode_retraction_backup": options["decode_backup"],
         "num_reserved_decode_tokens": 1 + sizes.draft_tokens(options),
     }

@@ -56,6 +56,7 @@ _OPTIONS = {
     "radix": Option((*11 * [True], False), "the radix cache; off only with no host tier"),
     "eviction": Option((*8 * ["lru"], *_EVICTION_POLICIES), "radix_eviction_policy"),
     "window_interval": Option((1, 4), "SGLANG_SWA_EVICTION_INTERVAL"),
+    "releases_window": Option((False, False, True), "SGLANG_OPT_RELEASE_PREFILL_SWA"),
     "state_buffer": Option(
         ("extra_buffer", "extra_buffer", "extra_buffer_lazy", "no_buffer"),
         "mamba_radix_cache_strategy; no_buffer needs pages of 1, and turns overlap off",
@@ -78,8 +79,9 @@ _OPTIONS = {
     ),
     "host_mode": Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
     # Disaggregation.
-    "decode_only": Option((*7 * [False], True), "disaggregation_mode decode"),
+    "decode_only": Option((*4 * [False], True), "disaggregation_mode decode"),
     "decode_radix": Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
+    "decode_prompt_only": Option((False, True), "disaggregation_decode_radix_cache_prompt_only"),
     "decode_backup": Option(
         ("cpu_tensor", "cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
     ),
@@ -135,6 +137,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     if options["decode_only"]:
         options["decode_radix"] |= config.host_blocks > 0
         options["radix"] = options["decode_radix"]
+    unless(options["decode_radix"], "decode_prompt_only")
     unless(not config.host_blocks, "radix")
     unless(options["radix"] or options["policy"] != "shortest-prefill-first", "policy")
     unless(options["policy"] in ("fcfs", "lof"), "priorities")
@@ -149,6 +152,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(options["storage"], "prefetch", "host_mode")
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
     unless(has_windows, "window_interval")
+    unless(has_windows and options["radix"], "releases_window")
     unless(has_states, "state_buffer", "keeps_every_state")
     if options["state_buffer"] == "no_buffer":
         unless(config.block_size == 1, "state_buffer")

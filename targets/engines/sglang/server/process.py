@@ -56,6 +56,7 @@ class Process:
             "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE_TIMEOUT": math.inf,
             "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": options["core"],
             "SGLANG_SWA_EVICTION_INTERVAL": options["window_interval"],
+            "SGLANG_OPT_RELEASE_PREFILL_SWA": options["releases_window"],
         }
         self._swaps = [
             *swaps,

@@ -29,6 +29,7 @@ _HEADROOM_BLOCKS = 8  # What pages of 1 need. `_for_config` gives each deploymen
 _TOKENS_KEPT_FROM_A_CONTEXT = 5
 _DEFAULT_CHUNK = 2048
 _STATES_PER_REQUEST = 5  # Its own, two to keep states in, one that it hit and one that it left.
+_STEPS_AFTER_ABORT = 2  # It ends with its next token, and overlap plans one more step.
 _TOKENS_FREED_BY_RETRACTION = 20  # SGLANG_RETRACT_DECODE_STEPS
 
 
@@ -56,6 +57,7 @@ def declared_rules(release: Release) -> Rules:
         token_budget=_DEFAULT_CHUNK,
         live_requests_max=_running_max,
         preallocates=0,
+        steps_after_abort=_STEPS_AFTER_ABORT,
         evicts_lru=True,
         renews_nodes=True,
         offloads=True,

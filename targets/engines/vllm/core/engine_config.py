@@ -157,6 +157,8 @@ def _offloading(config: Config, options: Mapping[str, Any]) -> dict[str, Any] | 
 
 
 def describes_host_events(options: Mapping[str, Any]) -> bool:
-    """Events with tokens name each hash in a chunk, so they match its key only if that is one."""
-    is_one_hash = not options["hash_size"] and options["fp8_group"] == "none"
-    return bool(options["offload_chunk"] == 1 and is_one_hash)
+    """Events with tokens name each block of a chunk, or each hash of a part of a block.
+
+    They match the chunk's key only if that makes one.
+    """
+    return bool(options["offload_chunk"] == 1 and not options["hash_size"])

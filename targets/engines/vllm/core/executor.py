@@ -40,6 +40,7 @@ class SimulatedWorker:
         self.get_kv_cache_spec = layers.get_kv_cache_spec
         self.preemptions = 0
         self._config = config
+        self._options = options
         self._vllm_config = vllm_config
         self._swaps: list[Swap] = []
 
@@ -62,7 +63,7 @@ class SimulatedWorker:
 
     def initialize_from_config(self, kv_cache_configs: list[Any]) -> None:
         (self._kv_cache_config,) = kv_cache_configs
-        self.pool = Pool(self._config, self._kv_cache_config)
+        self.pool = Pool(self._config, self._options, self._kv_cache_config)
 
     def use_device(self, device: Device) -> None:
         """Build the runner, and the worker's half of the connector."""

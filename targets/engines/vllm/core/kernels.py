@@ -24,6 +24,7 @@ class Kernels(Inert):
         self._pool = pool
         self._rows = rows
         self._device = device
+        self._vllm_config = vllm_config
         self._length_max: int = vllm_config.model_config.max_model_len
         self._drafts: Mapping[str, Sequence[int]] = {}
         self._state_groups = [at for at, table in enumerate(pool.tables) if table.kind == "state"]
@@ -106,6 +107,9 @@ class Kernels(Inert):
     def run_fullgraph(self, *_: object) -> Any:
         """Launch the step, and move each row on by what it will accept."""
         work = [self._work(row, count) for row, count in self.batch]
+        if self._pool.mixes_formats:
+            for row, count in self.batch:
+                self._read_masked_slots(row, row.computed + count)
         self.step = self._device.step(work)
         for (row, count), each in zip(self.batch, work, strict=True):
             tokens = self.step.tokens[row.request]
@@ -113,6 +117,30 @@ class Kernels(Inert):
             row.tokens += tokens
             row.is_new = row.has_lost_its_state = False
         return torch.Tensor()  # The hidden states.
+
+    def _read_masked_slots(self, row: Row, end: int) -> None:
+        """Attention reads whole blocks. One slot stands for the rest of a newly begun one."""
+        for group, table in enumerate(self._pool.tables):
+            used = end % table.block_size
+            is_started_now = used > 0 and end - used >= max(row.computed, row.first_position + 1)
+            if is_started_now and end < len(row.slots[group]):  # A state group has no slots here.
+                self._device.read_blank(row.request, group, row.slots[group][end])
+
+    def _inner_checkpoint(self, start: int, end: int) -> tuple[int, int]:
+        """Ask as the attention backends do: after how many tokens, if any, and in which column."""
+        from vllm.model_executor.layers.mamba import checkpoint
+
+        cache = self._pool.kv_cache_config
+        (offset,), (column,) = checkpoint.compute_mamba_prefill_checkpoints(
+            [end],
+            [end - start],
+            hash_block_size=cache.hash_block_size,
+            mamba_block_size=self._state_size,
+            checkpoint_alignment=self._pool.checkpoint_alignment,
+            cache_hit_alignment_tokens=cache.cache_hit_alignment_tokens,
+            num_hash_lookahead_tokens=self._vllm_config.num_hash_lookahead_tokens,
+        )
+        return offset, column
 
     def _work(self, row: Row, count: int) -> Work:
         start, end = row.computed, row.computed + count
@@ -123,6 +151,10 @@ class Kernels(Inert):
             if start and not row.has_lost_its_state:
                 column = row.column + row.accepted - 1
                 states[start - 1] = self._pool.state_slot(row.blocks[group], column)
+            if self._pool.checkpoint_alignment and not drafts:
+                offset, column = self._inner_checkpoint(start, end)
+                if offset:
+                    states[start + offset - 1] = self._pool.state_slot(row.blocks[group], column)
             for offset, position in enumerate(range(end - drafts - 1, end)):
                 states[position] = self._pool.state_slot(row.blocks[group], row.column + offset)
         return Work(

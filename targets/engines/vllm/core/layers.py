@@ -20,6 +20,11 @@ def smallest_block(config: Config, options: Mapping[str, Any]) -> int:
     return config.block_size if options["fp8_group"] == "none" else config.block_size // 2
 
 
+def checkpoint_alignment(options: Mapping[str, Any]) -> int | None:
+    """A Mamba2 layer can keep a state at any position inside a step. Some others cannot at all."""
+    return 1 if options["inner_checkpoints"] else None
+
+
 class Layers:
     """Answers the engine's question for them, in the form that each release asks it."""
 
@@ -27,6 +32,7 @@ class Layers:
         self._groups = {f"model.layers.{at}": group for at, group in enumerate(config.groups)}
         self._options = options
         self._size = smallest_block(config, options)
+        self._checkpoint_alignment = checkpoint_alignment(options)
 
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:
         """From 0.35, a layer has a spec of its page and a config of its manager."""
@@ -39,7 +45,10 @@ class Layers:
     def _layer_config(self, group: Group) -> Any:
         if group.kind == "state":
             manager = managers.MambaManager.config(
-                enable_prefix_caching=True, num_speculative_blocks=self._options["drafts"]
+                enable_prefix_caching=True,
+                num_speculative_blocks=self._options["drafts"],
+                num_prefill_checkpoint_blocks=1 if self._checkpoint_alignment else 0,
+                prefill_checkpoint_alignment=self._checkpoint_alignment,
             )
             return specs.KVCacheLayerConfig(manager, specs.MambaSpec(**self._page(group)))
         manager = managers.FullAttentionManager.config()
@@ -79,8 +88,12 @@ class Table(NamedTuple):
 class Pool:
     """Turns block ids into slots. Every block has the same width, and a small one leaves a gap."""
 
-    def __init__(self, config: Config, kv_cache_config: Any) -> None:
+    def __init__(self, config: Config, options: Mapping[str, Any], kv_cache_config: Any) -> None:
+        self.kv_cache_config = kv_cache_config
         self.width = config.block_size
+        self.checkpoint_alignment = checkpoint_alignment(options)
+        has_states = any(group.kind == "state" for group in config.groups)
+        self.mixes_formats = has_states or options["fp8_group"] != "none"
         self.blocks: int = kv_cache_config.num_blocks
         planned = {}
         for index, group in enumerate(kv_cache_config.kv_cache_groups):

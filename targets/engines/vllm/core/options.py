@@ -18,6 +18,9 @@ _OPTIONS = {
     "long_prefill": Option((0, 0, 2, 5), "long_prefill_token_threshold"),
     "adaptive_prefill": Option(_RARELY_TRUE, "long_prefill_token_threshold_adaptive"),
     "policy": Option(("fcfs", "priority"), "the scheduling policy"),
+    "coarse_clock": Option(
+        (False, True), "requests that come between two steps arrive at one time"
+    ),
     "async": Option((False, True), "async_scheduling"),
     "async_depth": Option((2, 2, 3, 4), "async_scheduling_depth"),
     "reserve_whole_prompt": Option((True, False), "scheduler_reserve_full_isl"),
@@ -39,6 +42,9 @@ _OPTIONS = {
         (0, 1, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"
     ),
     "shared_checkpoints": Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
+    "inner_checkpoints": Option(
+        (False, True), "Mamba layers that keep a state inside a prefill step"
+    ),
     "fp8_group": Option(
         ("none", "full", "window"), "the attention in FP8, whose blocks are twice the others' size"
     ),
@@ -103,6 +109,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
         "drafter": kinds != {"state"},
         "retention": options["retention"] != "sparse" or kinds != {"full"},
         "hash_size": kinds == {"full", "state"} and divides_blocks and options["hash_size"] < size,
+        "inner_checkpoints": "state" in kinds,
         "fp8_group": kinds == {"full", "window"} and size % 2 == 0,
         "offload": config.host_blocks and (options["offload"] != "simple" or "full" in kinds),
     }

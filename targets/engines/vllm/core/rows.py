@@ -19,6 +19,7 @@ class Row:
     tokens: list[int]
     prefill_length: int
     computed: int  # The GPU counts for itself. The scheduler's count is only an upper bound.
+    first_position: int  # A load may have written all of this one's block.
     blocks: list[list[int]] = field(default_factory=list)  # By the config's groups.
     slots: list[list[int]] = field(default_factory=list)  # Likewise. None in a state group.
     is_new: bool = True
@@ -52,7 +53,9 @@ class Rows(Inert):
         """Start a row. In one process the scheduler's own list arrives, so it is copied."""
         index = self.req_id_to_index[req_id] = self._free_indices.pop()
         tokens = list(all_token_ids)
-        self._rows[index] = Row(req_id, tokens, len(tokens), num_computed_tokens)
+        self._rows[index] = Row(
+            req_id, tokens, len(tokens), num_computed_tokens, num_computed_tokens
+        )
 
     def remove_request(self, req_id: str) -> int | None:
         """Return the index that the request had, if it had one."""

@@ -33,6 +33,7 @@ def for_config(config: Config) -> dict[str, Any]:
         or options["drafter"] != "ngram"
         or (options["drafts"] and has_states)  # A state for each draft, from the first step on.
         or options["hash_size"]  # A copy of the last block, beside the original.
+        or options["inner_checkpoints"]
         or options["fp8_group"] != "none"
     )
     keeps_some_waiting = options["max_loras"] or options["loads_max"] or options["watermark"]

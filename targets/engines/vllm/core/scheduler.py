@@ -53,7 +53,7 @@ class VllmScheduler:
         parts = parts_of(self.scheduler.connector)
         self._store = next((part for part in parts if isinstance(part, OutsideStore)), None)
         self._tap = EventTap(self.scheduler, config.block_size)
-        self._arrivals = 0
+        self._clock = 0.0
 
     def _add_encoder(self, largest_item: int) -> None:
         """Do what the scheduler does for a model that takes media."""
@@ -86,8 +86,9 @@ class VllmScheduler:
             if self._store:
                 self._store.offers.pop(request, None)
             return False
-        self._arrivals += 1
-        arrived = core_request(request, prompt, max_tokens, arrival_time=float(self._arrivals))
+        if not self._options["coarse_clock"]:
+            self._clock += 1
+        arrived = core_request(request, prompt, max_tokens, arrival_time=self._clock)
         self.engine.add_request(*self.engine.preprocess_add_request(arrived))
         return True
 
@@ -102,6 +103,7 @@ class VllmScheduler:
     def turn(self, aborts: Sequence[str]) -> list[Output]:
         """A server puts an abort in two queues: one is read during a step, and one after it."""
         engine, replies = self.engine, None
+        self._clock += 1
         if self.is_busy():
             if aborts:
                 engine.aborts_queue.put(list(aborts))
