@@ -8,7 +8,7 @@ permissions:
 jobs:
   soak:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -17,14 +17,14 @@ jobs:
       - name: Make room for torch, whose default build brings CUDA
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
       - run: pip install tox
-      - run: tox -e soak
+      - run: tox -e soak,recall-scripts
   releases:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        environment: [vllm-newest, vllm034, vllm030, vllm024, vllm016, recall-scripts]
+        environment: [vllm-newest, vllm034, vllm030, vllm024, vllm016]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

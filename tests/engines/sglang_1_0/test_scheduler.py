@@ -318,3 +318,7 @@ def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
     monkeypatch.delattr(f"{CONTROLLER}.HiCacheController._start_storage_worker")
     with pytest.raises(UsageError, match="no attribute '_start_storage_worker'"):
         load_target(TARGET)
+
+
+def test_a_request_may_wait_while_another_spends_the_whole_chunk(replay_on):
+    assert replay_on(TARGET, Path(__file__).with_name("chunk_is_spent.json")).verdict == "pass"

@@ -14,7 +14,8 @@ from kvproof.harness.search import mutations
 from kvproof.harness.search.corpus import Corpus
 from kvproof.reference.tree import SpecTree
 
-LOCK = f"{Path(__file__).parents[2]}/adapters/combination_lock.py:target"
+ADAPTERS = Path(__file__).parents[2] / "adapters"
+LOCK = f"{ADAPTERS}/combination_lock.py:target"
 PROMPT = PromptData((1,))
 
 
@@ -48,19 +49,8 @@ def test_one_seed_gives_one_run_with_two_jobs(search):
     assert (one.ops, one.reached) == (other.ops, other.reached)
 
 
-class Compiled(SpecTree):
-    def clear(self):
-        """As a compiler of bytecode would, it objects to code that it does not know."""
-        if len(Compiled.clear.__code__.co_code) != PLAIN_LENGTH:
-            raise NotImplementedError
-        super().clear()
-
-
-PLAIN_LENGTH = len(Compiled.clear.__code__.co_code)
-
-
 def test_an_exception_that_only_the_probes_cause_is_no_finding(search):
-    result = search(Target(tree=Compiled, sources=(__name__,)), driver="guided", ops=300)
+    result = search(f"{ADAPTERS}/compiled.py:target", driver="guided", ops=300)
     assert (result.verdict, result.findings) == ("inconclusive", [])
     assert result.unconfirmed
 
@@ -74,7 +64,7 @@ def test_the_cheapest_passing_case_is_kept_for_a_point():
     corpus = Corpus(changed_in=lambda file: ())
     outcomes = passed(1, Breach("no-crash", "")), passed(5), passed(2), passed(3)
     assert [corpus.add(each, {"a.py": {7}}) for each in outcomes] == [False, True, False, False]
-    assert {aim.kept.case for aim in aims_of(corpus)} == {passed(2).case}
+    assert {len(aim.kept.case.ops) for aim in aims_of(corpus)} == {2}
 
 
 @pytest.mark.parametrize(("changed", "common"), [((), {1}), ((1,), set())])

@@ -97,9 +97,10 @@ def _for_config(config: Config) -> dict[str, Any]:
 
 def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
     rules: dict[str, Any] = {"token_budget": None, "preallocates": None}
-    if options["chunk"]:
-        for_decoding = _running_max(config) * max(sizes.draft_tokens(options), 1)
-        rules["token_budget"] = max(sizes.chunk(config, options), for_decoding)
+    chunk = sizes.chunk(config, options)
+    for_decoding = _running_max(config) * max(sizes.draft_tokens(options), 1)
+    if chunk:
+        rules["token_budget"] = max(chunk, for_decoding)
     holds_more_blocks = (
         config.host_blocks  # For the copies in flight.
         or options["drafts"]
@@ -109,6 +110,7 @@ def _limits(config: Config, options: Mapping[str, Any]) -> dict[str, Any]:
     keeps_some_waiting = (
         has_group(config, "state")  # It runs only as many as surely have states.
         or options["mixed_chunks"]  # What the decoding leaves of a chunk may be under a page.
+        or 0 < chunk < for_decoding  # A prefill may not spend all of the budget.
         or options["max_loras"]
         or options["free_slots_min"]
     )
