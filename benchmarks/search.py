@@ -128,13 +128,12 @@ def cost_of_probes(target_name: str, seconds: float) -> None:
     """The plain side only replays the cases, so their drawing counts against the probes too."""
     print(f"\n{seconds:g} s of a guided search of {target_name}, and its cases with no probes")
     target, subject = load_target(target_name)
-    executor = Executor(target)
-    profile = self_check(executor)
+    profile = self_check(Executor(target))
 
     def probed(seed: int, journal: Journal, send: Send) -> None:
         guide = Guidance(target, subject, Search(seed, "guided"))
-        with Guard(pulse=journal.pulse):
-            born = time.process_time()
+        with Guard(pulse=journal.pulse) as guard:
+            born, executor = time.process_time(), Executor(target, guard)
             outcomes = GuidedSearch(executor, profile, str(seed), guide).outcomes()
             started, cases = time.process_time(), []
             while time.process_time() < started + seconds:
@@ -142,8 +141,8 @@ def cost_of_probes(target_name: str, seconds: float) -> None:
             send((cases, started - born, time.process_time() - started))
 
     def plain(cases: list[Case], journal: Journal, send: Send) -> None:
-        with Guard(pulse=journal.pulse):
-            started = time.process_time()
+        with Guard(pulse=journal.pulse) as guard:
+            started, executor = time.process_time(), Executor(target, guard)
             for case in cases:
                 executor.run(case)
             send(time.process_time() - started)
