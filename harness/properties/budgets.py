@@ -65,6 +65,11 @@ class StopsWhenAborted(Check):
     def _aborted(self, fact: facts.Aborted) -> None:
         self._steps[fact.request] = 0
 
+    @hears(facts.Preempted)
+    def _preempted(self, fact: facts.Preempted) -> None:
+        if fact.request in self._steps:  # The token that was to end it may have been dropped.
+            self._steps[fact.request] = 0
+
     @hears(facts.Planned)
     def _planned(self, fact: facts.Planned) -> None:
         most = self.context.limits.steps_after_abort or 0

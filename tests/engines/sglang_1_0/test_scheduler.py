@@ -320,5 +320,6 @@ def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
         load_target(TARGET)
 
 
-def test_a_request_may_wait_while_another_spends_the_whole_chunk(replay_on):
-    assert replay_on(TARGET, Path(__file__).with_name("chunk_is_spent.json")).verdict == "pass"
+@pytest.mark.parametrize("name", ["chunk_is_spent", "aborted_and_retracted"])
+def test_a_wait_or_a_step_that_has_a_reason_is_no_finding(name, replay_on):
+    assert replay_on(TARGET, Path(__file__).with_name(f"{name}.json")).verdict == "pass"
