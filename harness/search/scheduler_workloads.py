@@ -4,7 +4,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kvproof.harness.cases.ops import Abort, Clear, Close, Load, Op, Pause, Schedule, Sleep, Unpause
+from kvproof.harness.cases.ops import (
+    Abort,
+    Clear,
+    Close,
+    Fault,
+    Load,
+    Op,
+    Pause,
+    Schedule,
+    Sleep,
+    Unpause,
+)
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.scheduler_moves import SchedulerMoves
@@ -200,6 +211,7 @@ def reloads(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         yield from moves.leave(choose, staying=0)
         yield Schedule(2)  # Its last stores end.
         yield Clear(keeps_host=True)
+        yield from one_of_each(choose, moves, [Fault, Fault])
         so_far = moves.run.submitted[visit.request].with_its_answer()
         for _ in range(pick(choose, (1, 1, 2))):
             returning = _variation_of(choose, moves, pick(choose, (prompt, so_far)))
