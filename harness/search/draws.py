@@ -20,8 +20,11 @@ _POOL_BLOCKS = (4, 2, 3, 6, 8, 12, 40, 40)
 _POOL_BLOCKS_ABOVE_TIERS = (4, 3, 6, 8, 12)
 _WINDOW_POOL_MAX = 24
 _TIER_BLOCKS = (2, 4, 8, 1, 0)
+# A scheduler's hits are owed only with a wide margin, so it also gets a tier that has one.
+_TIER_BLOCKS_OF_A_SCHEDULER = (*_TIER_BLOCKS, 16, 48)
 _FEW_OPTIONS = 12
 _CASES_PER_PLAIN_DEPLOYMENT = 3
+_SHARE_OF_A_RARE_DEFAULT = 0.2
 _TOKENS_OF_A_SHORT_PROMPT = 8
 
 
@@ -36,7 +39,7 @@ def draw_config(
     size = _draw_block_size(choose, block_sizes(rules, layout))
     if shape != SMALL and sometimes(choose):  # The most blocks for the effort.
         size = min(block_sizes(rules, layout))
-    tiers = _draw_tiers(choose, rules, shape, size)
+    tiers = _draw_tiers(choose, rules, contract, shape, size)
     usable_blocks = pick(choose, _POOL_BLOCKS_ABOVE_TIERS if tiers else _POOL_BLOCKS)
     usable_blocks += tailed(choose, 1, most=64)
     if shape != SMALL:
@@ -55,7 +58,7 @@ def draw_config(
     may_lack_states = contract == "scheduler" and "state" in layout and not rules.shared_pool
     if may_lack_states and shape == SMALL and sometimes(choose, 3):
         config = _with_tight_states(config, rules)
-    elif rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 4):
+    elif rules.small_window_pools and "window" in layout and shape == SMALL and usually(choose, 3):
         config = _with_a_tight_window(choose, config)
     return with_options_in_effect(config, rules)
 
@@ -69,9 +72,14 @@ def _draw_options(choose: Choose, rules: Rules) -> dict[str, bool | int | str]:
     if len(drawn) <= _FEW_OPTIONS or not sometimes(choose, _CASES_PER_PLAIN_DEPLOYMENT):
         return drawn
     return {
-        name: drawn[name] if sometimes(choose, 3) else values[0]
+        name: drawn[name] if _has_a_rare_default(values) or sometimes(choose, 3) else values[0]
         for name, values in rules.options.items()
     }
+
+
+def _has_a_rare_default(values: Sequence[bool | int | str]) -> bool:
+    """The target then gives little weight to it, as to one that leaves a tier unused."""
+    return values.count(values[0]) / len(values) < _SHARE_OF_A_RARE_DEFAULT
 
 
 def with_options_in_effect(config: Config, rules: Rules) -> Config:
@@ -89,8 +97,18 @@ def _with_tight_states(config: Config, rules: Rules) -> Config:
     states = rules.states_per_request + rules.headroom_blocks
     tight = Group("state", num_blocks=states)
     groups = tuple(tight if group.kind == "state" else group for group in config.groups)
-    blocks_each = 2 + blocks_needed(_TOKENS_OF_A_SHORT_PROMPT, config.block_size)
-    return replace(config, num_blocks=states * blocks_each, groups=groups)
+    return replace(config, num_blocks=states * _blocks_of_a_short_prompt(config), groups=groups)
+
+
+def has_tight_states(config: Config) -> bool:
+    """Say whether short prompts run out of states before they run out of other blocks."""
+    pools = zip(config.groups, config.capacities, strict=True)
+    states = [blocks for group, blocks in pools if group.kind == "state"]
+    return bool(states) and min(states) * _blocks_of_a_short_prompt(config) <= config.num_blocks
+
+
+def _blocks_of_a_short_prompt(config: Config) -> int:
+    return 2 + blocks_needed(_TOKENS_OF_A_SHORT_PROMPT, config.block_size)
 
 
 def _with_a_tight_window(choose: Choose, config: Config) -> Config:
@@ -117,10 +135,15 @@ def _draw_block_size(choose: Choose, sizes: Sequence[int]) -> int:
     return pick(choose, [size for size in sizes if size not in small] or small)
 
 
-def _draw_tiers(choose: Choose, rules: Rules, shape: Shape, block_size: int) -> dict[Tier, int]:
+def _draw_tiers(
+    choose: Choose, rules: Rules, contract: Contract, shape: Shape, block_size: int
+) -> dict[Tier, int]:
     if not rules.lower_tiers or not (shape.tier or sometimes(choose)):
         return {}
-    tiers = {tier: pick(choose, _TIER_BLOCKS) + tailed(choose, 1) for tier in rules.lower_tiers}
+    sizes = _TIER_BLOCKS_OF_A_SCHEDULER if contract == "scheduler" else _TIER_BLOCKS
+    tiers = {tier: pick(choose, sizes) + tailed(choose, 1) for tier in rules.lower_tiers}
+    if contract == "scheduler" and len(tiers) > 1 and sometimes(choose):
+        tiers["disk"] = 0  # A host that is the last tier is held to more.
     if shape.tier:
         tiers[pick(choose, rules.lower_tiers)] += shape.affordable(shape.tier, block_size)
     elif long_prompt := shape.prompt_length(block_size):  # So that it can come back whole.

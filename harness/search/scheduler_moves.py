@@ -12,6 +12,9 @@ from kvproof.harness.search.moves import Move, Moves
 from kvproof.reference.target import Rules
 from kvproof.reference.vocabulary import Config
 
+FILLED_BLOCKS_MAX = 48  # A small case does not try to fill a larger pool.
+RESERVE_TOKENS = 8  # Besides a block or two, an engine may keep a few tokens in reserve.
+
 _USUAL_OUTPUT_MAX = 12
 _LAGGING_STEPS_MAX = 2
 _SLACK_STEPS = 32  # The end of a case waits for whatever is left, and judges it.
@@ -28,6 +31,19 @@ class SchedulerMoves(Moves[SchedulerRun]):
     def population(self) -> int:
         """Count those that wait too."""
         return len(self.run.live)
+
+    def blocks_to_fill(self) -> int:
+        """Return how many fill the smallest pool."""
+        return min(*self.run.config.capacities, FILLED_BLOCKS_MAX)
+
+    def tokens_to_fill(self) -> int:
+        """Return the same in tokens."""
+        return self.blocks_to_fill() * self.palette.block_size
+
+    def longest_prompt(self) -> int:
+        """Return the longest that the engine must take, and that a small case can afford."""
+        affordable = FILLED_BLOCKS_MAX * self.palette.block_size
+        return min(self.run.context.room.longest_prompt(), affordable)
 
     def arrive(self, choose: Choose, prompt: PromptData) -> Iterator[Op]:
         """Submit it, and mostly let it start."""

@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 
 from kvproof.harness.cases.case import Case, Contract
 from kvproof.harness.search.choices import Choose, pick, sometimes
-from kvproof.harness.search.scheduler_workloads import (
-    brim,
+from kvproof.harness.search.draws import has_tight_states
+from kvproof.harness.search.returning_workloads import (
     conversations,
-    disturbances,
-    gatecrashers,
-    latecomers,
-    limit_seekers,
+    loners,
     regulars,
     reloads,
     rivals,
     round_trips,
     turnover,
+)
+from kvproof.harness.search.scheduler_workloads import (
+    brim,
+    disturbances,
+    gatecrashers,
+    latecomers,
+    limit_seekers,
 )
 from kvproof.harness.search.workloads import (
     Workload,
@@ -26,17 +30,16 @@ from kvproof.harness.search.workloads import (
     siblings,
     waves,
 )
-from kvproof.reference.vocabulary import Config
 
 _LADDER_POOL_MIN = 8
-_BLOCKS_PER_SCARCE_STATE = 3
 _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
     "tree": (mixed,),
     "cache": (mixed, mixed, mixed, mixed, habits, waves),
     "scheduler": (
         *6 * [mixed],
-        *3 * [disturbances],
-        *2 * [siblings, latecomers, conversations, brim],
+        *4 * [disturbances],
+        *3 * [conversations, loners],
+        *2 * [siblings, latecomers, brim],
         waves,
         gatecrashers,
         limit_seekers,
@@ -49,7 +52,7 @@ _SMALL_WORKLOADS: Mapping[Contract, Sequence[Workload]] = {
 def draw_small_workload(choose: Choose, case: Case) -> Workload:
     """Return one that suits the case. Most draw their ops one by one."""
     has_lower_tier = case.config.host_blocks or case.config.disk_blocks
-    if case.contract == "scheduler" and _runs_out_of_states_first(case.config):
+    if case.contract == "scheduler" and has_tight_states(case.config):
         return pick(choose, (turnover, turnover, mixed))
     if has_lower_tier and case.contract == "scheduler":
         if sometimes(choose, 3):
@@ -57,7 +60,7 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
         if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
             return rivals
         if sometimes(choose):
-            return pick(choose, (regulars, round_trips))
+            return pick(choose, (regulars, round_trips, loners))
     if has_lower_tier and sometimes(choose, 4):  # Little else moves so many blocks between tiers.
         return waves
     groups_with_holes = sum(group.kind != "full" for group in case.config.groups)
@@ -67,9 +70,3 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     if has_room_to_grow and sometimes(choose, 6):
         return ladder
     return pick(choose, _SMALL_WORKLOADS[case.contract])
-
-
-def _runs_out_of_states_first(config: Config) -> bool:
-    pools = zip(config.groups, config.capacities, strict=True)
-    states = [blocks for group, blocks in pools if group.kind == "state"]
-    return bool(states) and _BLOCKS_PER_SCARCE_STATE * min(states) <= config.num_blocks

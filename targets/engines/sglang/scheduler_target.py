@@ -43,7 +43,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         from kvproof.targets.engines.sglang.server.scheduler import SglangScheduler
         from kvproof.targets.engines.sglang.server.trial import try_deployments
 
-        try_deployments(thoroughly=not installed.is_tested)
+        try_deployments(is_tested=installed.is_tested)
     return Target(
         scheduler=SglangScheduler,
         rules=declared_rules(installed.release),

@@ -6,7 +6,7 @@ from functools import partial
 from kvproof import Rules, Target
 from kvproof.kit import UsageError
 from kvproof.targets.engines.vllm.core import rules
-from kvproof.targets.engines.vllm.core.options import MEANINGS
+from kvproof.targets.engines.vllm.core.options import FLAGS, MEANINGS
 from kvproof.targets.engines.vllm.tested import BLOCK_SIZES, ENGINE
 
 OPTION_MEANINGS = MEANINGS
@@ -52,7 +52,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         from kvproof.targets.engines.vllm.core.trial import try_deployments
 
         drawn = installed.release.contracts["scheduler"]
-        try_deployments(drawn, thoroughly=not installed.is_tested)
+        try_deployments(drawn, is_tested=installed.is_tested)
     declared = Rules(
         scope_fields=("lora", "lora_weights", "salt"),
         media=True,
@@ -62,6 +62,7 @@ def load(variant: str, options: Mapping[str, str]) -> Target:
         layouts=(*installed.release.layouts, ("full", "state"), ("full", "state")),
         lower_tiers=("host",),
         options=drawn,
+        request_flags=FLAGS,
         must_reach=_MUST_REACH,
         shared_pool=True,
         extra_blocks=1,  # The null block.

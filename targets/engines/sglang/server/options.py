@@ -33,8 +33,10 @@ _OPTIONS = {
         (2048, 4, 8, 8, 16, 128, 0), "chunked_prefill_size, rounded up to its grid; 0 for none"
     ),
     "mixed_chunks": Option((False, True), "enable_mixed_chunk"),
+    "exact_chunks": Option((False, False, True), "a chunk may end inside a page, as on AMD gfx95"),
     "running_max": Option((8, 2, 4, 256), "max_running_requests"),
     "policy": Option((*6 * ["fcfs"], *_POLICIES), "schedule_policy"),
+    "long_queue": Option((128, 2), "the waiting requests past which a policy looks fewer up"),
     "priorities": Option(
         ("off", "off", "high_first", "low_first"), "priority scheduling, under fcfs or lof"
     ),
@@ -61,6 +63,7 @@ _OPTIONS = {
         ("extra_buffer", "extra_buffer", "extra_buffer_lazy", "no_buffer"),
         "mamba_radix_cache_strategy; no_buffer needs pages of 1, and turns overlap off",
     ),
+    "releases_state": Option((False, False, True), "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK"),
     "keeps_every_state": Option((False, True), "hybrid_cache_checkpoints_level 3, and not 2"),
     # HiCache, in the cases that have a host tier.
     "write_policy": Option(
@@ -71,23 +74,25 @@ _OPTIONS = {
         (*5 * [False], True), "the host has only the config's blocks, and no copy of the device's"
     ),
     "short_loads": Option((False, True, True), "a host hit of under 10 tokens is loaded too"),
+    "host_states": Option((False, False, True), "SGLANG_OPT_MAMBA_HOST_ONLY_CHECKPOINT"),
     # Its storage, in those that have a disk tier too.
-    "storage": Option((False, True, True), "a storage backend"),
+    "storage": Option((False, *7 * [True]), "a storage backend"),
     "prefetch": Option(
         ("wait_complete", "wait_complete", "best_effort", "timeout"),
         "hicache_storage_prefetch_policy; the timeout is one turn",
     ),
     "host_mode": Option(("cache", "cache", "buffer_only"), "hicache_host_memory_mode"),
     # Disaggregation.
-    "decode_only": Option((*4 * [False], True), "disaggregation_mode decode"),
+    "decode_only": Option((*3 * [False], True), "disaggregation_mode decode"),
     "decode_radix": Option((False, True, True), "disaggregation_decode_enable_radix_cache"),
     "decode_prompt_only": Option((False, True), "disaggregation_decode_radix_cache_prompt_only"),
+    "decode_no_states": Option((False, True), "SGLANG_DECODE_STATE_FREE_RADIX"),
     "decode_backup": Option(
         ("cpu_tensor", "cpu_tensor", "host_pool"), "disaggregation_decode_retraction_backup"
     ),
 }
 
-_LEAST = {"running_max": 1, "conservativeness": 1, "window_interval": 1}
+_LEAST = {"running_max": 1, "conservativeness": 1, "window_interval": 1, "long_queue": 1}
 
 MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
 DRAWN: Options = {name: option.values for name, option in _OPTIONS.items()}
@@ -144,6 +149,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(options["priorities"] != "off", "retraction")
     unless(options["priorities"] == "off" and not has_states, "decode_backup")
     unless(options["chunk"], "mixed_chunks")
+    unless(options["chunk"] and config.block_size > 1, "exact_chunks")
     unless(options["radix"], "sessions", "eviction", "state_buffer")
     if options["eviction"] in ("joint_lru", "state_cost"):
         unless(options["sessions"] != "radix", "eviction")
@@ -153,6 +159,9 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
     unless(has_windows, "window_interval")
     unless(has_windows and options["radix"], "releases_window")
+    unless(has_states and config.host_blocks, "host_states")
+    unless(has_states and options["radix"], "releases_state")
+    unless(has_states and options["decode_radix"] and not config.host_blocks, "decode_no_states")
     unless(has_states, "state_buffer", "keeps_every_state")
     if options["state_buffer"] == "no_buffer":
         unless(config.block_size == 1, "state_buffer")

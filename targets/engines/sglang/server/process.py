@@ -13,7 +13,9 @@ from sglang.srt.arg_groups import mamba_hook, speculative_hook
 from sglang.srt.distributed import bootstrap
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
+from sglang.srt.managers.schedule_policies import planner
 from sglang.srt.managers.schedule_policies.rankers import cache_agnostic
+from sglang.srt.managers.scheduler_components import prefill_admission
 from sglang.srt.mem_cache import kv_cache_configurator, unified_radix_cache
 from sglang.srt.mem_cache.cpp_utils import native_hash
 from sglang.srt.mem_cache.pool_host import common as host_pools
@@ -57,12 +59,17 @@ class Process:
             "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": options["core"],
             "SGLANG_SWA_EVICTION_INTERVAL": options["window_interval"],
             "SGLANG_OPT_RELEASE_PREFILL_SWA": options["releases_window"],
+            "SGLANG_OPT_MAMBA_HOST_ONLY_CHECKPOINT": options["host_states"],
+            "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK": options["releases_state"],
+            "SGLANG_DECODE_STATE_FREE_RADIX": options["decode_no_states"],
         }
         self._swaps = [
             *swaps,
             *(_setting(name, value) for name, value in settings.items()),
             (scheduler, "TEST_RETRACT", bool(options["retract_every"])),
             (scheduler, "TEST_RETRACT_INTERVAL", options["retract_every"]),
+            (planner, "WAITING_QUEUE_PREFIX_MATCH_MAX", options["long_queue"]),
+            (prefill_admission, "_use_exact_chunk_fill", lambda: options["exact_chunks"]),
             (current_platform, "empty_cache", INERT),  # It would collect all garbage.
             (native_hash, "_load_native_hash_module", PageHasher),
             (cache_agnostic, "random", random.Random(0)),  # For the policy of that name.

@@ -23,12 +23,12 @@ _PROMPT = Prompt([1] * 11, Scope(lora="lora", salt="salt"))
 _TURNS_OF_A_REQUEST = 12
 
 
-def try_deployments(*, thoroughly: bool) -> None:
-    """Raise whatever a moved interface would raise in a search."""
+def try_deployments(*, is_tested: bool) -> None:
+    """Raise what a moved interface would raise in a search. A tested release needs few tries."""
     device: Any = InstantDevice()
-    for config in (_PLAIN, *_FEATURES) if thoroughly else (_PLAIN,):
+    for config in (_PLAIN,) if is_tested else (_PLAIN, *_FEATURES):
         scheduler = SglangScheduler(config)
-        with serving_on_trial(is_tested=not thoroughly):
+        with serving_on_trial(is_tested=is_tested):
             _try_every_call(scheduler, device)
     gc.freeze()  # As SGLang does once it has started, or each collection would walk all of torch.
 

@@ -83,6 +83,7 @@ def _scheduling(options: Mapping[str, Any]) -> Any:
         scheduler_reserve_full_isl=options["reserve_whole_prompt"],
         watermark=options["watermark"] / 100,
         enable_chunked_prefill=True,
+        disable_chunked_mm_input=options["whole_items"],
         policy=options["policy"],
         async_scheduling=options["async"],
         disable_hybrid_kv_cache_manager=False,
@@ -140,7 +141,7 @@ def _offloading(config: Config, options: Mapping[str, Any]) -> dict[str, Any] | 
                 "offload_prompt_only": options["offload_prompt_only"],
                 "store_threshold": options["offload_threshold"],
                 "sync_load_budget_bytes": 2**30 if options["sync_loads"] else 0,
-                "self_describing_kv_events": config.events and describes_host_events(options),
+                "self_describing_kv_events": _describes_host_events(config, options),
             },
         )
     elif options["offload"] == "simple":
@@ -156,9 +157,11 @@ def _offloading(config: Config, options: Mapping[str, Any]) -> dict[str, Any] | 
     return {"kv_connector": name, "kv_role": "kv_both", "kv_connector_extra_config": extra}
 
 
-def describes_host_events(options: Mapping[str, Any]) -> bool:
+def _describes_host_events(config: Config, options: Mapping[str, Any]) -> bool:
     """Events with tokens name each block of a chunk, or each hash of a part of a block.
 
     They match the chunk's key only if that makes one.
     """
-    return bool(options["offload_chunk"] == 1 and not options["hash_size"])
+    has_states = any(group.kind == "state" for group in config.groups)
+    stores_parts = has_states and options["hash_size"] > 0
+    return config.events and options["offload_chunk"] == 1 and not stores_parts

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof import Config
-from kvproof.kit import UsageError
+from kvproof.kit import FlagEffect, UsageError
 from kvproof.targets.engines.drawn_options import Option, refuse_small_numbers, refuse_wrong_text
 from kvproof.targets.engines.releases import Options
 
@@ -28,6 +28,7 @@ _OPTIONS = {
     "cache_aware": Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
     "max_loras": Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
     "largest_item": Option((2048, 3, 8), "tokens of media, which size the encoder's cache"),
+    "whole_items": Option((False, True), "disable_chunked_mm_input, if any item fits a step"),
     "stats": Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
     "finished_set": Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
     # Speculative decoding.
@@ -39,7 +40,7 @@ _OPTIONS = {
         "prefix_cache_retention_interval: 0, None, or two blocks",
     ),
     "hash_size": Option(
-        (0, 1, 1, 2), "prefix_match_unit, for full attention with Mamba; 0 for none"
+        (0, 1, 1, 2), "prefix_match_unit, with Mamba, or with a window and offloading; 0 for none"
     ),
     "shared_checkpoints": Option((False, True), "enable_mamba_shared_prefix_checkpoint"),
     "inner_checkpoints": Option(
@@ -79,6 +80,12 @@ _LEAST = {
 
 MEANINGS: Mapping[str, str] = {name: option.meaning for name, option in _OPTIONS.items()}
 
+FLAGS: Mapping[str, FlagEffect] = {
+    "skips_cache": "no hit",  # skip_reading_prefix_cache, as with prompt logprobs.
+    "loads_half": "none",  # max_load_tokens, for OffloadingConnector.
+    "offloads_half": "none",  # max_offload_tokens, likewise.
+}
+
 
 def drawn_options(*, without: tuple[str, ...] = ()) -> Options:
     """Return each option's values, leaving out those that a release lacks."""
@@ -104,14 +111,21 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     options = {**defaults, **config.options}
     kinds, size = {group.kind for group in config.groups}, config.block_size
     divides_blocks = options["hash_size"] > 0 and size % options["hash_size"] == 0
+    offloads = config.host_blocks > 0 and options["offload"] != "none"
+    mixes_sizes = kinds == {"full", "window"} and size % 2 == 0 and options["fp8_group"] != "none"
+    # With no Mamba group, only a connector has a use for hashes that are finer than blocks.
+    uses_fine_hashes = kinds == {"full", "state"} or (
+        kinds == {"full", "window"} and offloads and not mixes_sizes
+    )
     applies = {
         "async_depth": options["async"],
+        "whole_items": options["largest_item"] <= options["token_budget"],
         "drafter": kinds != {"state"},
         "retention": options["retention"] != "sparse" or kinds != {"full"},
-        "hash_size": kinds == {"full", "state"} and divides_blocks and options["hash_size"] < size,
+        "hash_size": uses_fine_hashes and divides_blocks and options["hash_size"] < size,
         "inner_checkpoints": "state" in kinds,
-        "fp8_group": kinds == {"full", "window"} and size % 2 == 0,
-        "offload": config.host_blocks and (options["offload"] != "simple" or "full" in kinds),
+        "fp8_group": mixes_sizes,
+        "offload": offloads and (options["offload"] != "simple" or "full" in kinds),
     }
     options.update({name: defaults[name] for name, does_apply in applies.items() if not does_apply})
     if "state" in kinds:  # A real Mamba block holds hundreds of tokens.

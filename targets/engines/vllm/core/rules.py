@@ -41,4 +41,6 @@ def for_config(config: Config) -> dict[str, Any]:
         rules["preallocates"] = None
     if options["fp8_group"] != "none":  # The other groups take twice as many blocks.
         rules["headroom_blocks"] = (sum(config.capacities) + 1) // 2
+    if options["offload"] == "native" and options["offload_policy"] == "arc":
+        rules["favours_old_blocks"] = True  # What was hit twice may fill the host for long.
     return rules

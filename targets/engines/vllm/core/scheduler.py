@@ -54,6 +54,7 @@ class VllmScheduler:
         self._store = next((part for part in parts if isinstance(part, OutsideStore)), None)
         self._tap = EventTap(self.scheduler, config.block_size)
         self._clock = 0.0
+        self._flags: Sequence[str] = ()  # Of the request that comes next.
 
     def _add_encoder(self, largest_item: int) -> None:
         """Do what the scheduler does for a model that takes media."""
@@ -78,8 +79,12 @@ class VllmScheduler:
         if self._store and self._store.is_consumer:
             self._store.offers[request] = tokens
 
+    def flag(self, request: str, flags: Sequence[str]) -> None:
+        self._flags = flags
+
     def submit(self, request: str, prompt: Prompt, max_tokens: int) -> bool:
         """Refuse what vLLM's front end refuses."""
+        flags, self._flags = self._flags, ()
         longest_item = max((item.length for item in prompt.media), default=0)
         is_too_long = len(prompt.tokens) + max_tokens > self._length_max
         if is_too_long or longest_item > self._options["largest_item"]:
@@ -88,7 +93,7 @@ class VllmScheduler:
             return False
         if not self._options["coarse_clock"]:
             self._clock += 1
-        arrived = core_request(request, prompt, max_tokens, arrival_time=self._clock)
+        arrived = core_request(request, prompt, max_tokens, self._clock, flags)
         self.engine.add_request(*self.engine.preprocess_add_request(arrived))
         return True
 

@@ -33,15 +33,15 @@ _TURNS_OF_A_REQUEST = 12
 _COMBINATIONS_PER_LAYOUT = 12
 
 
-def try_deployments(drawn: Options, *, thoroughly: bool) -> None:
-    """Raise whatever a moved interface would raise in a search."""
+def try_deployments(drawn: Options, *, is_tested: bool) -> None:
+    """Raise what a moved interface would raise in a search. A tested release needs few tries."""
     device: Any = InstantDevice()
-    for config in (*_MODELS, *_FEATURES) if thoroughly else _MODELS:
+    for config in _MODELS if is_tested else (*_MODELS, *_FEATURES):
         options = {name: value for name, value in config.options.items() if name in drawn}
         scheduler = VllmScheduler(replace(config, options=options))
-        with serving_on_trial(is_tested=not thoroughly):
+        with serving_on_trial(is_tested=is_tested):
             _try_every_call(scheduler, device)
-    if thoroughly:
+    if not is_tested:
         _try_combinations(drawn, device)
     gc.freeze()  # As vLLM does once it has started, or each collection would walk all of torch.
 
