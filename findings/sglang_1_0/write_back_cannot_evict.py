@@ -1,24 +1,15 @@
 """A child on its way to storage pins a parent that the full host cannot take, and none is freed."""
 
-import hashlib
 import os
 import sys
 import tempfile
 import time
-from types import SimpleNamespace
 
 from cpu_server import LLAMA, Server
-from sglang.srt.mem_cache.cpp_utils import native_hash
+from page_hashes import hash_pages_in_python
 from sglang.srt.mem_cache.hicache_storage import HiCacheFile
 
-
-def hashes(tokens, length, width, are_pairs, digest, page):
-    """Stand in for the hash that SGLang would compile. No page is asked for twice here."""
-    ends = range(page, length + 1, page)
-    return [hashlib.sha256((digest or b"") + bytes(tokens[:end])).hexdigest() for end in ends]
-
-
-native_hash._load_native_hash_module = lambda: SimpleNamespace(get_hash=hashes)
+hash_pages_in_python()
 write = HiCacheFile.set
 
 

@@ -124,9 +124,7 @@ class GuidedSearch:
     def _new_case(self) -> Outcome:
         is_due = self._effort_owed_to_mutants > 0
         if is_due and (aim := self._corpus.draw_aim(self._choose)):
-            outcome = self._mutant(aim)
-            self._effort_owed_to_mutants -= effort_of(outcome.case, outcome.notes)
-            return outcome
+            return self._mutant(aim)
         outcome = next(self._drawn)
         if self._corpus.cases_seen >= _CASES_BEFORE_MUTANTS:
             self._effort_owed_to_mutants += effort_of(outcome.case, outcome.notes)
@@ -154,7 +152,9 @@ class GuidedSearch:
             self._choose, self._profile, case.contract, case.config
         )
         meter = Meter(case.contract, case.config)
-        return play(self._choose, self._executor, self._profile, start, menu, workload, meter)
+        outcome = play(self._choose, self._executor, self._profile, start, menu, workload, meter)
+        self._effort_owed_to_mutants -= meter.spent
+        return outcome
 
     def _extended(self, case: Case, aim: Aim) -> tuple[Case, Workload]:
         """Cut it just as it reaches the point, and go on in another way."""
@@ -188,11 +188,19 @@ class GuidedSearch:
 
     def _rearranged(self, case: Case, aim: Aim) -> tuple[Case, Workload]:
         """Cut, reorder or splice its ops."""
-        choose, case_ops = self._choose, case.ops
+        mutant = replace(case, ops=self._rearranged_ops(case)[:_OPS_OF_A_MUTANT_MAX])
+        if self._profile.lacks(mutant):  # The other case's ops may not suit this config.
+            return case, _no_more_ops
+        return mutant, _no_more_ops
+
+    def _rearranged_ops(self, case: Case) -> mutations.Ops:
+        choose = self._choose
         other = self._corpus.draw_aim(choose)
         if other and other.kept.case.contract == case.contract and sometimes(choose, 3):
-            case_ops = mutations.spliced(choose, case_ops, other.kept.case.ops)
-        else:
-            case_ops = pick(choose, (mutations.cut, mutations.reordered))(choose, case_ops)
-        mutant = replace(case, ops=case_ops[:_OPS_OF_A_MUTANT_MAX])
-        return case if self._profile.lacks(mutant) else mutant, lambda choose, moves: iter(())
+            return mutations.spliced(choose, case.ops, other.kept.case.ops)
+        rearrange = pick(choose, (mutations.cut, mutations.reordered))
+        return rearrange(choose, case.ops)
+
+
+def _no_more_ops(choose: Choose, moves: Moves[Any]) -> Iterator[Op]:
+    yield from ()

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from kvproof.harness.cases.ops import Clear, Fault, Op, Schedule, Submit
 from kvproof.harness.cases.prompts import PromptData
-from kvproof.harness.properties.requests import STEPS_TO_LET_GO
 from kvproof.harness.search.choices import Choose, pick, sometimes, usually
 from kvproof.harness.search.scheduler_moves import RESERVE_TOKENS, SchedulerMoves
 from kvproof.harness.search.workloads import by_weight, one_of_each
@@ -27,6 +26,7 @@ _ARRIVALS_IN_A_TURNOVER = 3
 _LENGTHS_IN_A_TURNOVER = 8
 _ROUNDS_OF_LONERS = 4
 _LONERS_MAX = 16
+_STEPS_TO_GO_IDLE = 4
 
 
 def regulars(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
@@ -200,4 +200,4 @@ def loners(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
 def _alone(choose: Choose, moves: SchedulerMoves, visit: Submit) -> Iterator[Op]:
     yield visit
     yield from moves.leave(choose, staying=0)
-    yield Schedule(STEPS_TO_LET_GO + 1)
+    yield Schedule(_STEPS_TO_GO_IDLE)

@@ -1,24 +1,15 @@
 """A prefetch finds its pages in storage, and then cannot read them."""
 
-import hashlib
 import os
 import tempfile
 import time
-from types import SimpleNamespace
 
 from cpu_server import LLAMA, Server
+from page_hashes import hash_pages_in_python
 from setup_scripts import run
-from sglang.srt.mem_cache.cpp_utils import native_hash
 from sglang.srt.mem_cache.hicache_storage import HiCacheFile
 
-
-def hashes(tokens, length, width, are_pairs, digest, page):
-    """Stand in for the hash that SGLang would compile."""
-    ends = range(page, length + 1, page)
-    return [hashlib.sha256((digest or b"") + bytes(tokens[:end])).hexdigest() for end in ends]
-
-
-native_hash._load_native_hash_module = lambda: SimpleNamespace(get_hash=hashes)
+hash_pages_in_python()
 HiCacheFile.exists = lambda *_: True  # As if each file went between the query and the read.
 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
     os.environ["SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR"] = folder

@@ -12,7 +12,7 @@ from kvproof import Config, Group
 from kvproof.harness.cases.case import Case, Outcome
 from kvproof.harness.cases.ops import Abort, Clear, Pause, Schedule, Submit
 from kvproof.harness.cases.pins import Pins
-from kvproof.harness.cases.prompts import PromptData
+from kvproof.harness.cases.prompts import PromptData, ScopeData
 from kvproof.harness.execution.single_case import run_guarded
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
@@ -114,6 +114,24 @@ def closed_after_a_retraction_and_given_its_own_page():
     return Case("scheduler", config, (turn, Schedule(), Clear(preempt=True), Schedule()))
 
 
+def closed_with_a_retracted_chunk_in_flight(core):
+    groups = (Group("full"), Group("window", window=22, num_blocks=11))
+    options = {"chunk": 8, "retract_every": 5, "sessions": "streaming", "core": core}
+    requests = (
+        Submit("A", PromptData((1,) * 39), (1, 1), stops=True, flags=("session",)),
+        Submit("B", PromptData((1,)), (1,), stops=True),
+        Submit("C", PromptData((1,) * 8), (1, 1), flags=("session",)),
+    )
+    return Case("scheduler", Config(4, 14, groups=groups, options=options), requests)
+
+
+def drafts_under_scopes_that_are_joined_alike():
+    first = Submit("A", PromptData((1, 1), ScopeData(lora="x")))
+    second = Submit("B", PromptData((1, 1), ScopeData(extra_key="x")), stops=True)
+    config = Config(1, 15, options={"drafts": 1})
+    return Case("scheduler", config, (first, second, Schedule(3, lags=True)))
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -126,6 +144,9 @@ def closed_after_a_retraction_and_given_its_own_page():
         (aborted_and_too_long_to_resume(*ABORT_AND_CLEAR, radix=False), "has left their window"),
         (aborted_and_too_long_to_resume(ABORT_ALL, pause_mode="retract"), "own hit locks"),
         (closed_after_a_retraction_and_given_its_own_page(), "a close frees the KV"),
+        (closed_with_a_retracted_chunk_in_flight("python"), "a close frees the KV"),
+        (closed_with_a_retracted_chunk_in_flight("rust"), "a close frees the KV"),
+        (drafts_under_scopes_that_are_joined_alike(), "joined to the extra key"),
     ],
 )
 def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):

@@ -47,6 +47,16 @@ def test_a_flaw_is_found_behind_the_baseline(found_when_patched):
     assert breach.property in ("right-kv", "sole-writer", "no-crash", "events")  # None is sent.
 
 
+def test_a_block_that_is_not_wiped_between_groups_is_found(found_when_patched):
+    def nothing_is_wiped(patches):
+        never = property(lambda config: False, lambda config, value: None)
+        config = "vllm.v1.kv_cache_interface.KVCacheConfig"
+        patches.setattr(f"{config}.needs_kv_cache_zeroing", never, raising=False)
+
+    breach = found_when_patched("vllm-scheduler", nothing_is_wiped)
+    assert breach.signature == "a block keeps another group's bytes"
+
+
 def test_freeing_the_blocks_of_a_step_in_flight_is_found(found_when_patched):
     def frees_are_not_deferred(patches):
         never = property(lambda scheduler: False, lambda scheduler, value: None)

@@ -159,7 +159,8 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
     unless(has_windows, "window_interval")
     unless(has_windows and options["radix"], "releases_window")
-    unless(has_states and config.host_blocks, "host_states")
+    # SGLang raises by design if every state of a small host is in use.
+    unless(has_states and config.host_blocks and not options["small_host"], "host_states")
     unless(has_states and options["radix"], "releases_state")
     unless(has_states and options["decode_radix"] and not config.host_blocks, "decode_no_states")
     unless(has_states, "state_buffer", "keeps_every_state")

@@ -121,9 +121,11 @@ class Kernels(Inert):
     def _read_masked_slots(self, row: Row, end: int) -> None:
         """Attention reads whole blocks. One slot stands for the rest of a newly begun one."""
         for group, table in enumerate(self._pool.tables):
-            used = end % table.block_size
-            is_started_now = used > 0 and end - used >= max(row.computed, row.first_position + 1)
-            if is_started_now and end < len(row.slots[group]):  # A state group has no slots here.
+            block_start = end - end % table.block_size
+            is_begun_by_this_step = row.computed <= block_start < end
+            may_have_been_loaded = block_start <= row.first_position
+            has_next_slot = end < len(row.slots[group])  # A state group has no slots here.
+            if is_begun_by_this_step and has_next_slot and not may_have_been_loaded:
                 self._device.read_blank(row.request, group, row.slots[group][end])
 
     def _inner_checkpoint(self, start: int, end: int) -> tuple[int, int]:
