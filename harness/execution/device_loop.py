@@ -92,6 +92,7 @@ class DeviceLoop(EngineLoop):
         turns = 0
         while self._door.consents("is_busy"):  # The judge ends it if that lasts.
             self._tell(facts.StillBusy(turns))
+            self._finish_loads()  # An aborted request may start one before it ends.
             self._turn(ops.Schedule())
             turns += 1
         self.run_steps(ops.Schedule(max(STEPS_TO_LET_GO - self._quiet_steps, 1)))

@@ -130,10 +130,13 @@ class EngineLoop(ABC):
         """Let every load succeed, and run until every request has ended."""
         self._tell(facts.Draining())
         while self.live or self.loads:  # The judge ends it if too many turns bring no progress.
-            for name in list(self.loads):
-                self.finish_load(name, succeeded=True)
+            self._finish_loads()
             (note,) = self.run_steps(ops.Schedule())
             self._tell(facts.DrainStep(is_idle=note == IDLE))
+
+    def _finish_loads(self) -> None:
+        for name in list(self.loads):
+            self.finish_load(name, succeeded=True)
 
     # The parts of a step.
 

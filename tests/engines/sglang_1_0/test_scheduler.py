@@ -156,9 +156,9 @@ def test_another_way_to_a_listed_bug_is_listed_too(case, reason, baseline):
     assert reason in known.reason
 
 
-def test_a_transfer_comes_after_the_copies_that_were_launched_before_it(replay_on):
-    case = Path(__file__).with_name("transfer_after_state_copy.json")
-    assert replay_on(TARGET, case).verdict == "pass"
+@pytest.mark.parametrize("name", ["transfer_after_state_copy", "prefill_of_states_is_waited_for"])
+def test_a_copy_comes_after_what_the_engine_orders_before_it(name, replay_on):
+    assert replay_on(TARGET, Path(__file__).with_name(f"{name}.json")).verdict == "pass"
 
 
 def test_a_restore_that_spares_the_request_s_own_state_shows_as_a_pass(replay_on, monkeypatch):
@@ -341,6 +341,8 @@ def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
         load_target(TARGET)
 
 
-@pytest.mark.parametrize("name", ["chunk_is_spent", "aborted_and_retracted"])
+@pytest.mark.parametrize(
+    "name", ["chunk_is_spent", "aborted_and_retracted", "aborted_and_loaded_again"]
+)
 def test_a_wait_or_a_step_that_has_a_reason_is_no_finding(name, replay_on):
     assert replay_on(TARGET, Path(__file__).with_name(f"{name}.json")).verdict == "pass"

@@ -92,7 +92,7 @@ class SimulatedRunner(model_runner.ModelRunner):  # type: ignore[misc]
         if mode.is_decode() or mode.is_target_verify() or mode.is_draft_extend_v2():
             self.shared_read_done_event = torch.cpu.Event()
             self.shared_read_done_event.record()
-        else:
+        elif not self.req_to_token_pool.holds_state_slots:  # No Mamba backend does in a prefill.
             before_replay = shared_read_event.SharedReadEnds.PRE_REPLAY
             shared_read_event.maybe_publish_prefill_shared_read_done(self, before_replay, torch.cpu)
 
