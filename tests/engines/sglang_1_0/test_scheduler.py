@@ -125,6 +125,14 @@ def closed_with_a_retracted_chunk_in_flight(core):
     return Case("scheduler", Config(4, 14, groups=groups, options=options), requests)
 
 
+def decodes_while_late_backups_fill_the_pool():
+    groups = (Group("full"), Group("state"))
+    config = Config(4, 13, groups=groups, host_blocks=1, options={"overlap": False, "drafts": 3})
+    fillers = (Submit(name, PromptData((n,) * 20)) for n, name in enumerate("AB", 2))
+    last, lagging = Submit("C", PromptData((1,) * 5), (1, 1)), Schedule(lags=True)
+    return Case("scheduler", config, (*fillers, lagging, last, lagging))
+
+
 def drafts_under_scopes_that_are_joined_alike():
     first = Submit("A", PromptData((1, 1), ScopeData(lora="x")))
     second = Submit("B", PromptData((1, 1), ScopeData(extra_key="x")), stops=True)
@@ -146,6 +154,7 @@ def drafts_under_scopes_that_are_joined_alike():
         (closed_after_a_retraction_and_given_its_own_page(), "a close frees the KV"),
         (closed_with_a_retracted_chunk_in_flight("python"), "a close frees the KV"),
         (closed_with_a_retracted_chunk_in_flight("rust"), "a close frees the KV"),
+        (decodes_while_late_backups_fill_the_pool(), "unfinished backups hold"),
         (drafts_under_scopes_that_are_joined_alike(), "joined to the extra key"),
     ],
 )

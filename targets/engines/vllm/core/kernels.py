@@ -8,7 +8,7 @@ from vllm.v1.worker import utils as worker_utils
 
 from kvproof import NO_SLOT, Copy, Work
 from kvproof.kit import INERT, Device, Draft, Inert, Ticket, swapped
-from kvproof.targets.engines.vllm.core.layers import Pool
+from kvproof.targets.engines.vllm.core.layers import NULL_BLOCK, Pool
 from kvproof.targets.engines.vllm.core.rows import Row, Rows
 
 _STATE_MOVE = "a state move"
@@ -27,6 +27,7 @@ class Kernels(Inert):
         self._vllm_config = vllm_config
         self._length_max: int = vllm_config.model_config.max_model_len
         self._drafts: Mapping[str, Sequence[int]] = {}
+        self._plan: Any = None
         self._state_groups = [at for at, table in enumerate(pool.tables) if table.kind == "state"]
         self._state_size = (
             pool.tables[self._state_groups[0]].block_size if self._state_groups else 0
@@ -41,6 +42,7 @@ class Kernels(Inert):
         counts = scheduler_output.num_scheduled_tokens
         self.batch = [(self._rows.row_of(request), count) for request, count in counts.items()]
         self._drafts = scheduler_output.scheduled_spec_decode_tokens
+        self._plan = scheduler_output
 
     # Whole blocks.
 
@@ -128,10 +130,15 @@ class Kernels(Inert):
             if is_begun_by_this_step and has_next_slot and not may_have_been_loaded:
                 self._device.read_blank(row.request, group, row.slots[group][end])
 
-    def _inner_checkpoint(self, start: int, end: int) -> tuple[int, int]:
-        """Ask as the attention backends do: after how many tokens, if any, and in which column."""
+    def _inner_checkpoint(self, row: Row, group: int, start: int, end: int) -> tuple[int, int]:
+        """Ask as the attention backends do: after how many tokens, if any, and in which slot."""
         from vllm.model_executor.layers.mamba import checkpoint
 
+        if hasattr(self._plan, "mamba_prefill_checkpoints"):  # After 0.35, the scheduler says.
+            by_group = self._plan.mamba_prefill_checkpoints or {}
+            by_request = by_group.get(self._pool.tables[group].place, {})
+            offset, block = by_request.get(row.request, (0, NULL_BLOCK))
+            return offset, self._pool.state_slot([block], 0)
         cache = self._pool.kv_cache_config
         (offset,), (column,) = checkpoint.compute_mamba_prefill_checkpoints(
             [end],
@@ -142,7 +149,7 @@ class Kernels(Inert):
             cache_hit_alignment_tokens=cache.cache_hit_alignment_tokens,
             num_hash_lookahead_tokens=self._vllm_config.num_hash_lookahead_tokens,
         )
-        return offset, column
+        return offset, self._pool.state_slot(row.blocks[group], column)
 
     def _work(self, row: Row, count: int) -> Work:
         start, end = row.computed, row.computed + count
@@ -154,9 +161,9 @@ class Kernels(Inert):
                 column = row.column + row.accepted - 1
                 states[start - 1] = self._pool.state_slot(row.blocks[group], column)
             if self._pool.checkpoint_alignment and not drafts:
-                offset, column = self._inner_checkpoint(start, end)
+                offset, slot = self._inner_checkpoint(row, group, start, end)
                 if offset:
-                    states[start + offset - 1] = self._pool.state_slot(row.blocks[group], column)
+                    states[start + offset - 1] = slot
             for offset, position in enumerate(range(end - drafts - 1, end)):
                 states[position] = self._pool.state_slot(row.blocks[group], row.column + offset)
         return Work(

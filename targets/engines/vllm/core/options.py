@@ -28,7 +28,9 @@ _OPTIONS = {
     "cache_aware": Option(_RARELY_TRUE, "a cache_aware_admission_window of 4, under fcfs"),
     "max_loras": Option((0, 0, 1, 2), "max_loras, or 0 for no limit"),
     "largest_item": Option((2048, 3, 8), "tokens of media, which size the encoder's cache"),
-    "whole_items": Option((False, True), "disable_chunked_mm_input, if any item fits a step"),
+    "whole_items": Option(
+        (False, True), "disable_chunked_mm_input; not with Mamba, or an item that no step holds"
+    ),
     "stats": Option(_RARELY_TRUE, "statistics, iteration details and KV cache metrics"),
     "finished_set": Option(_RARELY_TRUE, "include_finished_set, as with data parallelism"),
     # Speculative decoding.
@@ -119,7 +121,7 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     )
     applies = {
         "async_depth": options["async"],
-        "whole_items": options["largest_item"] <= options["token_budget"],
+        "whole_items": "state" not in kinds and options["largest_item"] <= options["token_budget"],
         "drafter": kinds != {"state"},
         "retention": options["retention"] != "sparse" or kinds != {"full"},
         "hash_size": uses_fine_hashes and divides_blocks and options["hash_size"] < size,
