@@ -26,7 +26,7 @@ class _Job:
     length_asked: int  # With all of its `max_tokens`, for which an engine may want room.
     last_sampled: int = 0
     last_delivered: int = 0
-    computed_since_abort: int = 0  # The furthest end of such a step.
+    computed: int = 0  # The furthest end of its steps, or of those since its abort.
     has_last_token: bool = False  # The scheduler was given it, and has had no cause to drop it.
     may_end_early: bool = False  # Its load failed, it is too long, or it wants no output.
     has_had_company: bool = False  # Another request may have held blocks, or waited for its own.
@@ -50,7 +50,7 @@ class Progress(Check):
         super().__init__(context)
         self._live: dict[str, _Job] = {}
         self._stalled_steps_max = 0
-        self._stalled_steps = 0  # Since a request last gained a token, or ended.
+        self._stalled_steps = 0  # Since a request last got further, or ended.
         self._idle_steps = 0
         self._steps_since_a_copy = _IDLE_STEPS_OF_A_STANDSTILL
         self._has_progressed = False
@@ -101,16 +101,20 @@ class Progress(Check):
 
     @hears(facts.Aborted)
     def _aborted(self, fact: facts.Aborted) -> None:
-        self._aborted_jobs[fact.request] = self._live.pop(fact.request)
+        job = self._aborted_jobs[fact.request] = self._live.pop(fact.request)
+        job.computed = 0
 
     @hears(facts.Planned)
     def _planned(self, fact: facts.Planned) -> None:
-        """An engine may take an aborted request to its next token, while the others wait."""
+        """A prefill that gets further is progress, however slow.
+
+        So is that of an aborted request, which an engine may take to its next token.
+        """
         for reader in fact.batch:
-            if job := self._aborted_jobs.get(reader.name):
+            if job := self._live.get(reader.name) or self._aborted_jobs.get(reader.name):
                 end = min(reader.end, len(job.script.symbols))
-                if end > job.computed_since_abort:
-                    job.computed_since_abort, self._has_progressed = end, True
+                if end > job.computed:
+                    job.computed, self._has_progressed = end, True
 
     @hears(facts.ReportedEnded)
     def _ended(self, fact: facts.ReportedEnded) -> None:

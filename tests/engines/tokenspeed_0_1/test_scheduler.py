@@ -21,7 +21,7 @@ def test_the_bug_has_its_evidence(name, check_evidence):
 
 
 @pytest.mark.parametrize(
-    "name", ["overlapped_step_takes_a_state", "waits_behind_an_aborted_prompt"]
+    "name", ["overlapped_step_takes_a_state", "waits_behind_an_aborted_prompt", "slow_prefill"]
 )
 def test_what_it_does_by_design_is_no_finding(name, replay_on):
     assert replay_on("tokenspeed", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
