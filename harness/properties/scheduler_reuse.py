@@ -115,6 +115,8 @@ class SchedulerReuses(Check):
         if isinstance(fact, facts.Aborted):
             self._spec.survivors.unpin(fact.request)
             end = 0
+        elif job.is_offered and "window" in layout_of(self.context.config):
+            end = 0  # It may have been sent only its last window.
         elif not self._is_declared:
             self._last_ended = prefixes[: min(end, len(job.prompt))]
             self._spec.publish(fact.request, prefixes, 0, len(self._last_ended))

@@ -7,6 +7,7 @@ import pytest
 from kvproof import Config
 from kvproof.harness.files.baseline import read_baseline
 from kvproof.harness.files.case_file import read_case
+from kvproof.reference.limits import rules_under
 from kvproof.reference.target import UsageError
 from kvproof.testing import load_target, machine_tests, regression_tests
 
@@ -105,9 +106,19 @@ def test_a_value_that_no_case_can_run_with_is_a_usage_error(name, value):
         load_target("vllm-scheduler").scheduler(Config(2, 8, options={name: value}))
 
 
-def test_a_block_that_a_load_wrote_need_not_have_been_wiped(replay_on):
-    case = Path(__file__).with_name("load_writes_whole_blocks.json")
-    assert replay_on("vllm-scheduler", case).verdict == "pass"
+@pytest.mark.parametrize("name", ["load_writes_whole_blocks", "load_skips_old_windows"])
+def test_what_a_load_leaves_by_design_is_no_finding(name, replay_on):
+    assert replay_on("vllm-scheduler", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
+
+
+def test_a_host_under_arc_may_keep_nothing_new():
+    def rules(policy):
+        options = {"offload": "native", "offload_policy": policy}
+        config = Config(2, 8, host_blocks=8, options=options)
+        return rules_under(load_target("vllm-scheduler").rules, config)
+
+    assert rules("arc").favours_old_blocks
+    assert not rules("lru").favours_old_blocks
 
 
 def test_an_exception_that_loading_meets_in_a_tested_release_is_a_finding(found_when_patched):
