@@ -49,17 +49,12 @@ class StopsWhenAborted(Check):
 
     name = "bounded"
     title = "bounded's steps after an abort"
-    needs = (facts.Submitted, facts.Planned)
+    needs = (facts.Submitted, facts.Sampled)
     declarations = ("steps_after_abort",)
 
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
-        self._prompt_lengths: dict[str, int] = {}
         self._steps: dict[str, int] = {}  # Of each aborted request, since then.
-
-    @hears(facts.Submitted)
-    def _submitted(self, fact: facts.Submitted) -> None:
-        self._prompt_lengths[fact.request] = fact.script.prompt_length
 
     @hears(facts.Aborted)
     def _aborted(self, fact: facts.Aborted) -> None:
@@ -70,19 +65,18 @@ class StopsWhenAborted(Check):
         if fact.request in self._steps:  # The token that was to end it may have been dropped.
             self._steps[fact.request] = 0
 
-    @hears(facts.Planned)
-    def _planned(self, fact: facts.Planned) -> None:
+    @hears(facts.Sampled)
+    def _sampled(self, fact: facts.Sampled) -> None:
+        if fact.request not in self._steps:
+            return
+        steps = self._steps[fact.request] = self._steps[fact.request] + 1
         most = self.context.limits.steps_after_abort or 0
-        for reader in fact.batch:
-            if reader.name in self._steps and reader.end >= self._prompt_lengths[reader.name]:
-                self._steps[reader.name] += 1
-                if self._steps[reader.name] > most:
-                    steps = counted(self._steps[reader.name], "step")
-                    message = (
-                        f"{reader.name} has generated in {steps} since it was aborted,"
-                        f" and the rules allow {most}"
-                    )
-                    raise Violation(self.name, "an aborted request runs on", message)
+        if steps > most:
+            message = (
+                f"{fact.request} has generated in {counted(steps, 'step')} since it was aborted,"
+                f" and the rules allow {most}"
+            )
+            raise Violation(self.name, "an aborted request runs on", message)
 
 
 @dataclass(slots=True)

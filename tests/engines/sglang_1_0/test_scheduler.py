@@ -351,7 +351,13 @@ def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["chunk_is_spent", "aborted_and_retracted", "aborted_and_loaded_again"]
+    "name",
+    [
+        "chunk_is_spent",
+        "aborted_and_retracted",
+        "aborted_and_loaded_again",
+        "aborted_and_resumed_in_chunks",
+    ],
 )
 def test_a_wait_or_a_step_that_has_a_reason_is_no_finding(name, replay_on):
     assert replay_on(TARGET, Path(__file__).with_name(f"{name}.json")).verdict == "pass"

@@ -7,6 +7,7 @@ from kvproof.harness.properties.facts import (
     GrowthSeen,
     LinksSeen,
     Planned,
+    Sampled,
     SizeSeen,
 )
 
@@ -73,5 +74,5 @@ def test_a_request_holds_its_tokens_and_what_it_may_preallocate(history, preallo
 )
 def test_an_aborted_request_generates_only_in_the_declared_steps(history, most, verdict):
     h = history("scheduler", steps_after_abort=most)
-    chunk, *generating = (Planned([h.reader("A", [1] * end)]) for end in (1, 2, 3))
+    chunk, generating = Planned([h.reader("A", [1, 1])]), (Sampled("A", 2), Sampled("A", 3))
     assert h.verdict(h.submitted("A", [1, 1], (1, 1)), Aborted("A"), chunk, *generating) == verdict
