@@ -86,6 +86,7 @@ class _Holding:
     # A window may lag, by a step for the commit and another if steps overlap.
     starts: deque[int] = field(default_factory=lambda: deque([0] * STEPS_TO_LET_GO))
     steps_since_end: int | None = None
+    awaits_last_step: bool = False  # It is aborted, and others may be scheduled first.
 
 
 class HoldsWhatItNeeds(Check):
@@ -116,7 +117,10 @@ class HoldsWhatItNeeds(Check):
         in_use = {*(reader.name for reader in fact.batch), *fact.loading}
         for name, holding in list(self._holdings.items()):
             if holding.steps_since_end is not None:
-                holding.steps_since_end = 0 if name in in_use else holding.steps_since_end + 1
+                if name in in_use or not fact.batch:
+                    holding.awaits_last_step = False
+                is_held = name in in_use or holding.awaits_last_step
+                holding.steps_since_end = 0 if is_held else holding.steps_since_end + 1
                 if holding.steps_since_end > STEPS_TO_LET_GO:
                     del self._holdings[name]
 
@@ -129,6 +133,8 @@ class HoldsWhatItNeeds(Check):
     def _ended(self, fact: facts.ReportedEnded | facts.Aborted) -> None:
         if holding := self._holdings.get(fact.request):
             holding.steps_since_end = 0
+            may_run_on = bool(self.context.limits.steps_after_abort)
+            holding.awaits_last_step = may_run_on and isinstance(fact, facts.Aborted)
 
     @hears(facts.CountersSeen)
     def _seen(self, fact: facts.CountersSeen) -> None:

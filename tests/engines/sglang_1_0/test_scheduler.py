@@ -357,6 +357,7 @@ def test_a_later_release_is_tried_and_gets_a_notice(monkeypatch):
         "aborted_and_retracted",
         "aborted_and_loaded_again",
         "aborted_and_resumed_in_chunks",
+        "aborted_behind_a_long_prefill",
     ],
 )
 def test_a_wait_or_a_step_that_has_a_reason_is_no_finding(name, replay_on):
