@@ -142,7 +142,7 @@ def _draw_tiers(
         return {}
     sizes = _TIER_BLOCKS_OF_A_SCHEDULER if contract == "scheduler" else _TIER_BLOCKS
     tiers = {tier: pick(choose, sizes) + tailed(choose, 1) for tier in rules.lower_tiers}
-    if contract == "scheduler" and len(tiers) > 1 and sometimes(choose):
+    if contract == "scheduler" and len(tiers) > 1 and sometimes(choose, 3):
         tiers["disk"] = 0  # A host that is the last tier is held to more.
     if shape.tier:
         tiers[pick(choose, rules.lower_tiers)] += shape.affordable(shape.tier, block_size)

@@ -123,7 +123,8 @@ def reloads(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
         yield from round_trips(choose, moves)
         return
     config, palette = moves.run.config, moves.palette
-    blocks = min(config.host_blocks, _RELOADED_BLOCKS_MAX)
+    last_tier_blocks = config.disk_blocks or config.host_blocks
+    blocks = min(last_tier_blocks, _RELOADED_BLOCKS_MAX)
     for _ in range(_RELOADS):
         prompt = palette.fresh_prompt(choose, _length_near_an_edge(choose, moves, blocks))
         visit = moves.submit_of(choose, prompt, 1 + choose(_OUTPUT_OF_A_VISIT_MAX))

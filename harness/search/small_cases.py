@@ -55,7 +55,7 @@ def draw_small_workload(choose: Choose, case: Case) -> Workload:
     if case.contract == "scheduler" and has_tight_states(case.config):
         return pick(choose, (turnover, turnover, mixed))
     if has_lower_tier and case.contract == "scheduler":
-        if sometimes(choose, 3):
+        if sometimes(choose, 2 if case.config.disk_blocks else 3):  # Little else reads a disk.
             return reloads
         if len(set(case.config.capacities)) > 1 and sometimes(choose):  # One pool is the tightest.
             return rivals

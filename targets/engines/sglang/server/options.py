@@ -157,6 +157,8 @@ def options_in_effect(config: Config) -> dict[str, Any]:
     unless(config.host_blocks and config.disk_blocks and not options["decode_only"], "storage")
     unless(options["storage"], "prefetch", "host_mode")
     unless(not options["small_host"] and _holds_two_windows(config), "host_mode")
+    if options["host_mode"] == "buffer_only":  # SGLang turns write_back into write_through.
+        unless(options["write_policy"] != "write_back", "write_policy")
     unless(has_windows, "window_interval")
     unless(has_windows and options["radix"], "releases_window")
     # SGLang raises by design if every state of a small host is in use.
