@@ -175,27 +175,32 @@ def turnover(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
 
 
 def loners(choose: Choose, moves: SchedulerMoves) -> Iterator[Op]:
-    """Each request finds the engine idle, and so is owed the most that the rules promise.
-
-    A few fill the tiers, and one comes back. A clear then makes the next ones' hits sure again.
-    """
-    config, palette = moves.run.config, moves.palette
-    tiers_tokens = (config.num_blocks + config.host_blocks) * config.block_size
-    for _ in range(1 if config.host_blocks else _ROUNDS_OF_LONERS):
-        served: list[PromptData] = []
-        tokens_left = 3 * tiers_tokens // 2 if config.host_blocks else 1
-        while tokens_left > 0 and len(served) < _LONERS_MAX and not moves.is_stuck:
-            length = 1 + choose(max(moves.longest_prompt(), 1))
-            visit = moves.submit_of(choose, palette.fresh_prompt(choose, length), 1 + choose(3))
-            yield from _alone(choose, moves, visit)
-            answered = moves.run.submitted[visit.request].with_its_answer()
-            served.append(pick(choose, (visit.prompt, answered.followed_by((1,)))))
-            tokens_left -= length
-        for prompt in reversed(served):
-            yield from _alone(choose, moves, moves.plain_submit(choose, prompt))
+    """Each request finds the engine idle, and so is owed the most that the rules promise."""
+    config = moves.run.config
+    if config.host_blocks:  # More pass than both tiers hold.
+        tiers_tokens = (config.num_blocks + config.host_blocks) * config.block_size
+        yield from _come_and_return(choose, moves, tokens_min=3 * tiers_tokens // 2)
+        return
+    for _ in range(_ROUNDS_OF_LONERS):
+        yield from _come_and_return(choose, moves, tokens_min=1)
         if moves.is_stuck or not moves.run.is_enabled(Clear):
             return
-        yield Clear()
+        yield Clear()  # More is owed until the pool has been full again.
+
+
+def _come_and_return(choose: Choose, moves: SchedulerMoves, tokens_min: int) -> Iterator[Op]:
+    """Serve new prompts of so many tokens in all, and then ask for each again, the latest first."""
+    served: list[PromptData] = []
+    tokens = 0
+    while tokens < tokens_min and len(served) < _LONERS_MAX and not moves.is_stuck:
+        prompt = moves.palette.fresh_prompt(choose, 1 + choose(max(moves.longest_prompt(), 1)))
+        visit = moves.submit_of(choose, prompt, 1 + choose(3))
+        yield from _alone(choose, moves, visit)
+        answered = moves.run.submitted[visit.request].with_its_answer()
+        served.append(pick(choose, (prompt, answered.followed_by((1,)))))
+        tokens += len(prompt.tokens)
+    for prompt in reversed(served):
+        yield from _alone(choose, moves, moves.plain_submit(choose, prompt))
 
 
 def _alone(choose: Choose, moves: SchedulerMoves, visit: Submit) -> Iterator[Op]:
