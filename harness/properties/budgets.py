@@ -49,7 +49,7 @@ class StopsWhenAborted(Check):
 
     name = "bounded"
     title = "bounded's steps after an abort"
-    needs = (facts.Submitted, facts.Sampled)
+    needs = (facts.Sampled,)
     declarations = ("steps_after_abort",)
 
     def __init__(self, context: CaseContext) -> None:
