@@ -7,7 +7,7 @@ from sglang.srt.mem_cache.cpp_utils import native_hash
 
 
 def hash_pages_in_python():
-    """This will do for a script in which no page is asked for twice."""
+    """This will do for a script that looks a prompt up in the pieces in which it was stored."""
     native_hash._load_native_hash_module = lambda: SimpleNamespace(get_hash=_hashes)
 
 

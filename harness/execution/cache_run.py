@@ -66,7 +66,7 @@ class CacheRun(Run):
         self._inspector.look("release")
         self._inspector.look_at_structure()
         self._inspector.look_at_size()
-        if growth := self._meter.growth():
+        if growth := self._meter.growth(self._batcher.sequences):
             self._tell(growth)
 
         self.door.failpoints.paused = True

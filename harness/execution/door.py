@@ -238,10 +238,10 @@ class Door:
         """Return the events since the last call."""
         return self._items("take_events", Event)
 
-    def sizes(self) -> facts.SizeSeen:
+    def sizes(self, longest_request: int) -> facts.SizeSeen:
         """Count the references of this instance, and of a new one that is built for the purpose."""
         when_new = footprint_of(self.guarded(CONSTRUCTOR, self._factory, self._config))
-        return facts.SizeSeen(when_new.references, self.footprint().references)
+        return facts.SizeSeen(when_new.references, self.footprint().references, longest_request)
 
     def footprint(self) -> Footprint:
         """Measure all that the instance keeps alive."""

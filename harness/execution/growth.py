@@ -1,5 +1,7 @@
 """Measure an instance once it is warm, and again at the end of a long case."""
 
+from collections.abc import Sequence
+
 from kvproof.harness.cases.configs import slots_in
 from kvproof.harness.execution.door import Door
 from kvproof.harness.execution.footprint import Footprint
@@ -31,11 +33,14 @@ class GrowthMeter:
         if is_warm and self._when_warm is None:
             self._when_warm, self._requests = self._door.footprint(), 0
 
-    def growth(self) -> facts.GrowthSeen | None:
+    def growth(self, sequences: Sequence[Sequence[int]]) -> facts.GrowthSeen | None:
         """Return what the instance has gained since it was warm, if it ever was."""
         if self._when_warm is None:
             return None
         now, then = self._door.footprint(), self._when_warm
         return facts.GrowthSeen(
-            self._requests, now.references - then.references, now.buffer_bytes - then.buffer_bytes
+            self._requests,
+            now.references - then.references,
+            now.buffer_bytes - then.buffer_bytes,
+            longest_request=max(map(len, sequences)),
         )

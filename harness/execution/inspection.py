@@ -49,8 +49,9 @@ class Inspector:
 
     def look_at_size(self) -> None:
         """Measure an idle cache, if it has served enough for growth to stand out."""
-        if len(self._batcher.sequences) >= _REQUESTS_TO_SEE_GROWTH:
-            self._tell(self._door.sizes())
+        sequences = self._batcher.sequences
+        if len(sequences) >= _REQUESTS_TO_SEE_GROWTH:
+            self._tell(self._door.sizes(longest_request=max(map(len, sequences))))
 
     def _look_at_events(self) -> None:
         door = self._door

@@ -68,7 +68,7 @@ class Prober:
             rounds = 0
             while when_used < when_new and rounds < _ROUNDS:
                 rounds += 1
-                when_new = min(when_new, self._hit_when_new(probe))
+                when_new = min(when_new, self._hit_when_new(probe, rounds))
                 if when_used < when_new:
                     when_used = max(when_used, self._hit_when_used(probe, rounds))
             if rounds:
@@ -81,10 +81,14 @@ class Prober:
             return len(probe.prompt.tokens) - rules.hit_margin
         return 1
 
-    def _hit_when_new(self, probe: _Probe) -> int:
+    def _hit_when_new(self, probe: _Probe, round_number: int) -> int:
+        """A used device is full, and under some policies only blocks that were hit can fill it."""
         with self._new() as server:
-            if probe.distance:  # A used device is full.
-                self._fill(min(self._context.config.capacities), server, unsaid)
+            if probe.distance:
+                for filler in self._fillers(min(self._context.config.capacities)):
+                    server.serve(filler, unsaid)
+                    if round_number % 2 == 0:
+                        server.serve(filler, unsaid)
             server.serve(probe.prompt, unsaid)
             return self._hit_from_its_tier(probe, server)
 
@@ -104,14 +108,15 @@ class Prober:
         return hit if server.blocks_read_from(probe.tier) > before else 0
 
     def _hit(self, probe: _Probe, server: Server, doing: Doing) -> int:
-        self._fill(probe.distance, server, doing)
+        for filler in self._fillers(probe.distance):
+            server.serve(filler, doing)
         return server.serve(probe.prompt, doing) or 0
 
-    def _fill(self, blocks: int, server: Server, doing: Doing) -> None:
+    def _fillers(self, blocks: int) -> Iterator[PromptData]:
         most, size = self._half_pool(), self._context.config.block_size
         for done in range(0, blocks, most):
             tokens = (next(self._filler_tokens),) * (min(most, blocks - done) * size)
-            server.serve(PromptData(tokens, priority=self._priority), doing)
+            yield PromptData(tokens, priority=self._priority)
 
     def _probes(self) -> Iterator[_Probe]:
         config = self._context.config

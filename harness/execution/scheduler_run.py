@@ -72,7 +72,7 @@ class SchedulerRun(Run):
         self._run_to_idle(doing)
         self._look("the last request ended", is_idle=True)
         self._audit()
-        if growth := self._meter.growth():
+        if growth := self._meter.growth(self._loop.model.sequences):
             self._tell(growth)
         if self._loop.steps_with_work:
             self._probe(doing)

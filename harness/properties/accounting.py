@@ -112,6 +112,11 @@ class Links(Check):
                     raise Violation(self.name, "a tree block lost its link", message)
 
 
+def _references_allowed(context: CaseContext, longest_request: int) -> int:
+    """A request may outgrow a pool of windows or states, and a worker may keep its last step."""
+    return context.rules.references_per_token * max(slots_in(context.config), longest_request)
+
+
 class Growth(Check):
     """An idle cache's size is bounded by its capacity, and not by how much it has served."""
 
@@ -121,7 +126,7 @@ class Growth(Check):
     @hears(facts.SizeSeen)
     def _seen(self, fact: facts.SizeSeen) -> None:
         growth = fact.when_idle - fact.when_new
-        bound = self.context.rules.references_per_token * slots_in(self.context.config)
+        bound = _references_allowed(self.context, fact.longest_request)
         if growth > bound:
             message = (
                 f"the idle cache holds {growth:,} more references than a new one,"
@@ -138,7 +143,7 @@ class LateGrowth(Check):
 
     @hears(facts.GrowthSeen)
     def _seen(self, fact: facts.GrowthSeen) -> None:
-        references = self.context.rules.references_per_token * slots_in(self.context.config)
+        references = _references_allowed(self.context, fact.longest_request)
         if fact.references > references:
             raise self._grows(
                 "an idle cache grows", fact, fact.references, references, "references"

@@ -451,6 +451,7 @@ class SizeSeen(Struct, frozen=True):
 
     when_new: int
     when_idle: int
+    longest_request: int = 0
 
 
 class GrowthSeen(Struct, frozen=True):
@@ -459,6 +460,7 @@ class GrowthSeen(Struct, frozen=True):
     requests: int
     references: int
     buffer_bytes: int
+    longest_request: int = 0
 
 
 class MappingSeen(Struct, frozen=True):

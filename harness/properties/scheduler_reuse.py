@@ -17,7 +17,8 @@ class _Job:
     length_max: int
     owed: int  # When it was submitted, which is when some schedulers look it up.
     is_alone: bool  # Nothing else can have taken a block since then.
-    is_offered: bool  # It may get some of its KV from outside, or from another sample.
+    is_loaded: bool  # It may get some of its KV from outside.
+    is_offered: bool  # From there, or from another sample.
     computed: tuple[list[int], int] = ([], 0)  # Fingerprints, and how many are committed.
 
 
@@ -51,7 +52,9 @@ class SchedulerReuses(Check):
         owed = 0 if is_offered or fact.forgoes_hit else self._owed(prompt, is_alone=is_alone)
         for other in self._jobs.values():
             other.is_alone = False
-        self._jobs[fact.request] = _Job(fact.script, prompt, length_max, owed, is_alone, is_offered)
+        self._jobs[fact.request] = _Job(
+            fact.script, prompt, length_max, owed, is_alone, fact.is_loaded, is_offered
+        )
         self._idle_steps = 0
         self._spec.submit(fact.request, prompt, length_max)
         if fact.priority:
@@ -115,7 +118,7 @@ class SchedulerReuses(Check):
         if isinstance(fact, facts.Aborted):
             self._spec.survivors.unpin(fact.request)
             end = 0
-        elif job.is_offered and "window" in layout_of(self.context.config):
+        elif job.is_loaded and "window" in layout_of(self.context.config):
             end = 0  # It may have been sent only its last window.
         elif not self._is_declared:
             self._last_ended = prefixes[: min(end, len(job.prompt))]

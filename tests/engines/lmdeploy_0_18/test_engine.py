@@ -2,6 +2,7 @@
 
 import time
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from kvproof.harness.cases.case import Case
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
 from kvproof.harness.files.baseline import read_baseline
-from kvproof.testing import load_target
+from kvproof.testing import load_target, regression_tests
 
 BUGS = [
     "cancelled_chunk_crash",
@@ -22,6 +23,9 @@ BUGS = [
     "state_advanced_twice",
     "window_never_admitted",
 ]
+FINDINGS = Path(__file__).parents[3] / "findings"
+
+test_the_baseline_lists = regression_tests(FINDINGS / "lmdeploy_0_18", "lmdeploy", known_bugs=True)
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,14 @@ from kvproof.harness.cases.case import Case
 from kvproof.harness.cases.prompts import PromptData
 from kvproof.harness.execution.single_case import run_guarded
 from kvproof.targets.engines.tokenspeed.transfers import Transfers
-from kvproof.testing import load_target
+from kvproof.testing import load_target, regression_tests
 
 BUGS = ["refused_retraction", "scattered_pages_stall"]
+FINDINGS = Path(__file__).parents[3] / "findings"
+
+test_the_baseline_lists = regression_tests(
+    FINDINGS / "tokenspeed_0_1", "tokenspeed", known_bugs=True
+)
 
 
 @pytest.mark.parametrize("name", BUGS)

@@ -111,6 +111,11 @@ def test_what_a_load_leaves_by_design_is_no_finding(name, replay_on):
     assert replay_on("vllm-scheduler", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
 
 
+def test_a_lazy_host_that_only_hits_can_fill_is_no_finding(replay_on):
+    case = Path(__file__).with_name("lazy_host_mirrors_the_device.json")
+    assert replay_on("vllm-scheduler", case).verdict == "pass"
+
+
 def test_a_host_under_arc_may_keep_nothing_new():
     def rules(policy):
         options = {"offload": "native", "offload_policy": policy}

@@ -42,6 +42,13 @@ def test_a_warm_instance_stops_growing_in_references_and_in_bytes(history, sourc
     assert h.verdict(GrowthSeen(1000, 0, 641)) == "bounded: an idle cache's buffers grow"
 
 
+def test_a_request_that_is_longer_than_the_pool_counts_as_the_capacity(history):
+    h = history(references_per_token=10)
+    assert h.verdict(SizeSeen(0, 500, longest_request=50), GrowthSeen(1, 500, 0, 50)) is None
+    assert h.verdict(SizeSeen(0, 501, longest_request=50)) == "bounded: an idle cache grows"
+    assert h.verdict(GrowthSeen(1, 501, 0, longest_request=50)) == "bounded: an idle cache grows"
+
+
 @pytest.mark.parametrize(
     ("rules", "verdict"),
     [

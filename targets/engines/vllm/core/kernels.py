@@ -1,6 +1,6 @@
 """What the model runner's kernels do to KV, as launches on the simulated device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -26,7 +26,6 @@ class Kernels(Inert):
         self._device = device
         self._vllm_config = vllm_config
         self._length_max: int = vllm_config.model_config.max_model_len
-        self._drafts: Mapping[str, Sequence[int]] = {}
         self._plan: Any = None
         self._state_groups = [at for at, table in enumerate(pool.tables) if table.kind == "state"]
         self._state_size = (
@@ -41,7 +40,6 @@ class Kernels(Inert):
         """Note which rows the step is for."""
         counts = scheduler_output.num_scheduled_tokens
         self.batch = [(self._rows.row_of(request), count) for request, count in counts.items()]
-        self._drafts = scheduler_output.scheduled_spec_decode_tokens
         self._plan = scheduler_output
 
     # Whole blocks.
@@ -132,13 +130,13 @@ class Kernels(Inert):
 
     def _inner_checkpoint(self, row: Row, group: int, start: int, end: int) -> tuple[int, int]:
         """Ask as the attention backends do: after how many tokens, if any, and in which slot."""
-        from vllm.model_executor.layers.mamba import checkpoint
-
         if hasattr(self._plan, "mamba_prefill_checkpoints"):  # After 0.35, the scheduler says.
             by_group = self._plan.mamba_prefill_checkpoints or {}
             by_request = by_group.get(self._pool.tables[group].place, {})
             offset, block = by_request.get(row.request, (0, NULL_BLOCK))
             return offset, self._pool.state_slot([block], 0)
+        from vllm.model_executor.layers.mamba import checkpoint
+
         cache = self._pool.kv_cache_config
         (offset,), (column,) = checkpoint.compute_mamba_prefill_checkpoints(
             [end],
@@ -153,7 +151,7 @@ class Kernels(Inert):
 
     def _work(self, row: Row, count: int) -> Work:
         start, end = row.computed, row.computed + count
-        drafts = len(self._drafts.get(row.request, ()))
+        drafts = len(self._plan.scheduled_spec_decode_tokens.get(row.request, ()))
         slots = list(row.slots)
         for group in self._state_groups:
             states = slots[group] = [NO_SLOT] * end
