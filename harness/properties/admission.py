@@ -175,7 +175,7 @@ class StartsWhatFits(Check):
     def __init__(self, context: CaseContext) -> None:
         super().__init__(context)
         self._spans: dict[str, Span] = {}
-        self._waiting: dict[str, int] = {}  # Each one's prompt length, in order of arrival.
+        self._waiting: dict[str, list[int]] = {}  # Each one's fingerprints, in order of arrival.
         self._steps_left_waiting = 0
 
     @hears(facts.Submitted)
@@ -184,7 +184,7 @@ class StartsWhatFits(Check):
             self._spans[fact.request] = Span(0, fact.length_asked)
         # Media may wait for a budget of their own, and a sample for the one that has its prompt.
         if fact.is_queued and fact.is_plain and fact.samples == 1:
-            self._waiting[fact.request] = fact.script.prompt_length
+            self._waiting[fact.request] = fact.prefixes
 
     @hears(facts.ReportedEnded, facts.Aborted)
     def _ended(self, fact: facts.ReportedEnded | facts.Aborted) -> None:
@@ -215,6 +215,15 @@ class StartsWhatFits(Check):
         budget_left = (self.context.limits.token_budget or 0) - fact.positions
         return (
             _has_a_place(self.context, len(self._spans) - 1)
-            and max(self._waiting.values()) <= budget_left
+            and max(map(len, self._waiting.values())) <= budget_left
             and not self.context.room.may_refuse(list(self._spans.values()))
+            and not any(map(self._computes_a_waiting_prompt, fact.batch))
+        )
+
+    def _computes_a_waiting_prompt(self, reader: facts.Reader) -> bool:
+        """A request may wait for another to compute what it can then reuse."""
+        last = reader.end - 1
+        return any(
+            last < len(prompt) and prompt[last] == reader.prefixes[last]
+            for prompt in self._waiting.values()
         )

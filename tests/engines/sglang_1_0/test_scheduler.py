@@ -31,6 +31,7 @@ CASES = [
     for path in sorted((FINDINGS / "sglang_1_0").glob("*.json"))
     if path.stem != "extra_key_and_lora"  # A case of the Cache contract.
 ]
+OTHER_WAYS = [Path(__file__).with_name("state_ahead_in_an_old_slot.json")]  # To listed bugs.
 ABORT_AND_CLEAR = (Abort("A"), Clear(preempt=True))
 ABORT_ALL = Pause(keeps_requests=False)
 
@@ -65,7 +66,7 @@ def test_nothing_new_with_every_option_at_work(search, baseline):
     assert all(result.reached[name] for name in ("disk_hit_blocks", "faults", "flag:session"))
 
 
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CASES + OTHER_WAYS, ids=lambda path: path.stem)
 def test_the_case_still_fails_and_is_listed(path, replay_on, baseline):
     saved = read_case(path)
     (finding,) = replay_on(TARGET, path).findings

@@ -106,14 +106,17 @@ def test_a_value_that_no_case_can_run_with_is_a_usage_error(name, value):
         load_target("vllm-scheduler").scheduler(Config(2, 8, options={name: value}))
 
 
-@pytest.mark.parametrize("name", ["load_writes_whole_blocks", "load_skips_old_windows"])
-def test_what_a_load_leaves_by_design_is_no_finding(name, replay_on):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "load_writes_whole_blocks",
+        "load_skips_old_windows",
+        "lazy_host_mirrors_the_device",
+        "waits_for_a_shared_state",
+    ],
+)
+def test_what_it_does_by_design_is_no_finding(name, replay_on):
     assert replay_on("vllm-scheduler", Path(__file__).with_name(f"{name}.json")).verdict == "pass"
-
-
-def test_a_lazy_host_that_only_hits_can_fill_is_no_finding(replay_on):
-    case = Path(__file__).with_name("lazy_host_mirrors_the_device.json")
-    assert replay_on("vllm-scheduler", case).verdict == "pass"
 
 
 def test_a_host_under_arc_may_keep_nothing_new():

@@ -120,6 +120,15 @@ def test_a_request_waits_only_for_a_declared_reason(history, limit, is_owed):
     assert verdict == ("admits: a request that fits is left waiting" if is_owed else None)
 
 
+@pytest.mark.parametrize(("second_token", "is_owed"), [(2, False), (3, True)])
+def test_a_request_may_wait_while_another_computes_its_prompt(history, second_token, is_owed):
+    h = history("scheduler", token_budget=9, live_requests_max=9, preallocates=0)
+    arrivals = h.submitted("A", [1, 2]), h.submitted("B", [1, second_token])
+    steps = [facts.Planned([h.reader("A", [1, 2], start=1)])] * 10
+    verdict = h.verdict(*arrivals, *steps)
+    assert verdict == ("admits: a request that fits is left waiting" if is_owed else None)
+
+
 @pytest.mark.parametrize(("is_ring", "longest"), [(False, 6), (True, 4)])
 def test_a_ring_keeps_its_whole_window(history, is_ring, longest):
     h = history(config=Config(2, 4, (Group("window", window=3),)), ring_windows=is_ring)

@@ -40,7 +40,7 @@ def reached_per_op(workload, config):
     [
         (returning.loners, SMALL, "owed_hits"),
         (returning.reloads, TIERED, "host_hit_blocks"),
-        (returning.turnover, FEW_STATES, "finished"),
+        (returning.turnover, FEW_STATES, "owed_hits_when_full"),
         (disturbances, SMALL, "preemptions"),
     ],
 )
