@@ -7,6 +7,7 @@ from kvproof.harness.cases.violation import Violation
 from kvproof.harness.cases.wording import counted
 from kvproof.harness.properties import facts
 from kvproof.harness.properties.check import CaseContext, Check, hears
+from kvproof.harness.properties.requests import Reader
 from kvproof.reference.room import Span
 
 _LIVE_REQUESTS_OF_ANY_ENGINE = 4  # More are owed only up to a declared `live_requests_max`.
@@ -220,7 +221,7 @@ class StartsWhatFits(Check):
             and not any(map(self._computes_a_waiting_prompt, fact.batch))
         )
 
-    def _computes_a_waiting_prompt(self, reader: facts.Reader) -> bool:
+    def _computes_a_waiting_prompt(self, reader: Reader) -> bool:
         """A request may wait for another to compute what it can then reuse."""
         last = reader.end - 1
         return any(
