@@ -110,6 +110,8 @@ def main() -> None:
     print("|---|---|" + "---|" * len(drivers), flush=True)
     with ThreadPoolExecutor(arguments.jobs) as threads:
         rows = list(threads.map(measured, entries))
+    for control in controls.values():
+        control.close()
     for driver in drivers:
         show_totals(driver, [row[driver] for row in rows])
     if set(drivers) == set(DRIVERS):

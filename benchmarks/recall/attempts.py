@@ -45,6 +45,9 @@ class Control:
     def passes(self, case: Path) -> bool:
         return self._process.submit(_passes, self._target, case).result()
 
+    def close(self) -> None:
+        self._process.shutdown()
+
 
 def _passes(target_name: str, case: Path) -> bool:
     target, _ = _load_once(target_name)
