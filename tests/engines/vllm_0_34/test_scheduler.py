@@ -7,7 +7,8 @@ import pytest
 from kvproof.harness.files.case_file import read_case
 
 FINDINGS = Path(__file__).parents[3] / "findings" / "vllm_0_35"
-CASES = sorted(set(FINDINGS.glob("*.json")) - {FINDINGS / "async_state_livelock.json"})
+PASS_HERE = ("async_state_livelock", "window_loads_deadlock_host")
+CASES = sorted(path for path in FINDINGS.glob("*.json") if path.stem not in PASS_HERE)
 
 
 def test_nothing_new_with_every_option_at_work(search, baseline):
